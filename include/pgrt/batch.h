@@ -1,0 +1,133 @@
+#ifndef PGRT_BATCH_H_
+#define PGRT_BATCH_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "pgrt/export.h"
+#include "pgrt/spec.h"
+
+namespace pgrt {
+namespace internal {
+struct Payload;
+class Stream;
+struct Subscriber;
+}  // namespace internal
+
+// Later releases may add kinds and reasons. Ignore those that you do not know.
+enum class BatchKind : uint8_t {
+  kReady = 1,   // Sent once: after any initial rows, before any change.
+  kEvents = 2,  // Has items.
+  kGap = 3,     // The consumer's copy may be wrong, so refetch. Delivery goes on.
+  kClosed = 4,  // The last batch of a subscription that was cancelled, dropped or shut down.
+  kError = 5,   // The last batch of one that failed or was refused.
+};
+
+enum class GapReason : uint8_t {
+  kNone = 0,
+  kExpired = 1,     // The position is older than the log.
+  kRewound = 2,     // A crash, promotion or restore may have taken back commits.
+  kSchema = 3,      // The table, its capture settings or the role's access changed.
+  kUnreadable = 4,  // Postgres could not parse a row image that had to be judged.
+};
+
+// The names used in JSON. The text is static and NUL-terminated.
+PGRT_EXPORT std::string_view BatchKindName(BatchKind kind);
+PGRT_EXPORT std::string_view GapReasonName(GapReason reason);
+
+// One change, or one initial row. Borrows from its batch. Rows are JSON objects whose values are
+// Postgres's `to_json` text; a part that the op does not carry is the empty string.
+class PGRT_EXPORT Item {
+ public:
+  Op op() const;
+  // Opaque and never reused, so safe to deduplicate on.
+  std::string id() const;
+  // As in SQL, with its schema.
+  std::string_view table() const;
+  // The writer's transaction. Zero for an initial row.
+  uint64_t txid() const;
+  // When the row was written or loaded, in microseconds since 1970 UTC.
+  int64_t time_micros() const;
+
+  // The primary key; of an `update`, the key before the change. "null" if there is none.
+  std::string key() const;
+  std::string row() const;
+  std::string old() const;
+  // The columns that an `update` changed.
+  std::string patch() const;
+
+  // The JSON text of one column of `row`, or of `old`, without copying. Lives as long as the batch.
+  std::optional<std::string_view> value(std::string_view column) const;
+  std::optional<std::string_view> old_value(std::string_view column) const;
+
+  std::string ToJson() const;
+
+ private:
+  friend class Batch;
+  Item(const internal::Payload* payload, size_t index) : payload_(payload), index_(index) {}
+
+  const internal::Payload* payload_;
+  size_t index_;
+};
+
+// One subscription's share of one page of the log. Immutable and cheap to copy, so threads may
+// share it. It may outlive its stream and its device.
+class PGRT_EXPORT Batch {
+ public:
+  class Iterator {
+   public:
+    Item operator*() const { return (*batch_)[index_]; }
+    Iterator& operator++() {
+      ++index_;
+      return *this;
+    }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    friend class Batch;
+    Iterator(const Batch* batch, size_t index) : batch_(batch), index_(index) {}
+
+    const Batch* batch_;
+    size_t index_;
+  };
+
+  BatchKind kind() const;
+  // The value given on subscribing.
+  uint64_t tag() const;
+  // The subscription's id: its name if it is permanent.
+  std::string subscription() const;
+  // Resuming from here delivers what follows this batch. Empty for initial rows, `closed` and
+  // `error`.
+  std::string position() const;
+  GapReason reason() const;
+  // Why the subscription ended. OK unless the kind is `kError`.
+  absl::Status error() const;
+
+  size_t size() const;
+  // Requires `index < size()`.
+  Item operator[](size_t index) const { return {payload_.get(), index}; }
+  Iterator begin() const { return {this, 0}; }
+  Iterator end() const { return {this, size()}; }
+
+  // One line, without a line break at its end.
+  std::string ToJson() const;
+
+ private:
+  friend class internal::Stream;
+  Batch(std::shared_ptr<internal::Subscriber> subscriber,
+        std::shared_ptr<const internal::Payload> payload, uint64_t sequence)
+      : subscriber_(std::move(subscriber)), payload_(std::move(payload)), sequence_(sequence) {}
+
+  std::shared_ptr<internal::Subscriber> subscriber_;
+  std::shared_ptr<const internal::Payload> payload_;
+  uint64_t sequence_;
+};
+
+}  // namespace pgrt
+
+#endif  // PGRT_BATCH_H_

@@ -1,0 +1,56 @@
+#ifndef PGRT_MONITORING_H_
+#define PGRT_MONITORING_H_
+
+#include <cstdint>
+#include <string>
+
+#include "pgrt/export.h"
+
+namespace pgrt {
+
+// A device's state at one moment. Counters run from its opening. A plain value type.
+struct PGRT_EXPORT Statistics {
+  // An object whose keys are these members' names.
+  std::string ToJson() const;
+
+  bool connected = false;
+  // The age of the oldest change that may still be unread, give or take one poll.
+  int64_t lag_ms = 0;
+  int64_t subscriptions = 0;
+  // Those that are paused, backing off, held by a full queue or catching up.
+  int64_t subscriptions_behind = 0;
+  int64_t queued_batches = 0;
+  int64_t queued_items = 0;
+  int64_t queued_bytes = 0;
+
+  // Pages that held at least one change, live and catching up.
+  int64_t pages_read = 0;
+  int64_t catch_up_pages_read = 0;
+  int64_t events_read = 0;
+  // Put on streams.
+  int64_t batches_delivered = 0;
+  int64_t items_delivered = 0;
+  // Queries that evaluated conditions, and policies, in Postgres.
+  int64_t condition_queries = 0;
+  int64_t policy_queries = 0;
+  int64_t gaps = 0;
+  int64_t errors = 0;
+  int64_t rejections = 0;
+  int64_t reconnects = 0;
+};
+
+enum class LogLevel : uint8_t { kInfo = 1, kWarning = 2, kError = 3 };
+
+// Something that an operator may want to know. Never holds a password. A plain value type.
+struct PGRT_EXPORT LogRecord {
+  // {"time": "…Z", "level": "info" | "warning" | "error", "message": "…"}
+  std::string ToJson() const;
+
+  int64_t time_micros = 0;
+  LogLevel level = LogLevel::kInfo;
+  std::string message = {};
+};
+
+}  // namespace pgrt
+
+#endif  // PGRT_MONITORING_H_
