@@ -1,0 +1,61 @@
+project(
+  'libpgrt',
+  'c', 'cpp',
+  version: '1.0.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'c_std=c99', 'buildtype=release', 'warning_level=2'],
+)
+
+absl_dep = declare_dependency(
+  dependencies: [dependency('absl_status'), dependency('absl_statusor'), dependency('absl_function_ref')],
+)
+libpq_dep = dependency('libpq', version: '>=14')
+core_deps = [
+  absl_dep,
+  dependency('absl_cord'),
+  dependency('absl_flat_hash_map'),
+  dependency('absl_flat_hash_set'),
+  dependency('absl_str_format'),
+  dependency('absl_strings'),
+  dependency('absl_time'),
+  dependency('simdjson', include_type: 'system'),
+  dependency('threads'),
+  libpq_dep,
+]
+public_includes = include_directories('include')
+core_includes = include_directories('include', 'src')
+
+subdir('sql')
+subdir('src')
+subdir('capi')
+
+# Tests and fuzzers reach the hidden parts through this archive.
+pgrt_core = static_library(
+  'pgrt_core',
+  core_sources, capi_sources, embedded_sql,
+  cpp_args: '-DPGRT_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: core_includes,
+  dependencies: core_deps,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+pgrt_core_dep = declare_dependency(
+  link_with: pgrt_core,
+  include_directories: core_includes,
+  dependencies: core_deps,
+)
+
+pgrt_lib = shared_library(
+  'pgrt',
+  link_whole: pgrt_core,
+  dependencies: core_deps,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'capi/symbols.map',
+  link_depends: 'capi/symbols.map',
+  version: meson.project_version(),
+  install: true,
+)
+pgrt_dep = declare_dependency(link_with: pgrt_lib, include_directories: public_includes)
+pgrt_cpp_dep = declare_dependency(dependencies: [pgrt_dep, absl_dep])
+meson.override_dependency('pgrt', pgrt_dep)
+meson.override_dependency('pgrt-cpp', pgrt_cpp_dep)
