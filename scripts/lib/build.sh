@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Builds the project. Sets PGRT_ROOT to the checkout, and reads:
+#   PGRT_BUILD       the Meson build folder (default: build/ in the checkout)
+#   PGRT_MESON_ARGS  more arguments for `meson setup`
+#   PGRT_JOBS        how many compilers to run at once (default: one for each core)
+
+PGRT_ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+PGRT_BUILD=$(realpath -m "${PGRT_BUILD:-$PGRT_ROOT/build}")
+export PGRT_ROOT PGRT_BUILD
+
+# shellcheck source=scripts/lib/packages.sh
+source "$PGRT_ROOT/scripts/lib/packages.sh"
+
+PGRT_BUILD_PACKAGES=(g++ meson ninja-build pkgconf libpq-dev libabsl-dev libsimdjson-dev doctest-dev)
+
+# Configures again after packages were installed, as optional parts may have become buildable.
+configure_project() {
+  need_packages "${PGRT_BUILD_PACKAGES[@]}"
+  local arguments stamp output
+  read -ra arguments <<<"--unity=on -Dtests=auto -Dbench=auto -Dexamples=auto ${PGRT_MESON_ARGS:-}"
+  stamp="${arguments[*]} $(stat -c %Y /var/lib/dpkg/status 2>/dev/null || true)"
+  [[ $(cat "$PGRT_BUILD/.configured" 2>/dev/null) != "$stamp" ]] || return 0
+  if [[ -e $PGRT_BUILD/build.ninja ]]; then arguments+=(--reconfigure); fi
+  output=$(meson setup "${arguments[@]}" "$PGRT_BUILD" "$PGRT_ROOT" 2>&1) ||
+    die "could not configure $PGRT_BUILD:"$'\n'"$output"
+  echo "$stamp" >"$PGRT_BUILD/.configured"
+}
+
+# build_project [TARGET...]
+# Takes targets as `meson compile` does, and builds all by default. `pgrt` means the command, and
+# with it the library.
+build_project() {
+  local target targets=()
+  for target in "$@"; do
+    if [[ $target == pgrt ]]; then target=pgrt:executable; fi
+    targets+=("$target")
+  done
+  mkdir -p "$PGRT_BUILD"
+  (
+    flock 9
+    configure_project
+    meson compile -C "$PGRT_BUILD" -j "${PGRT_JOBS:-$(nproc)}" "${targets[@]}" >&2 9>&-
+  ) 9>"$PGRT_BUILD/.lock" || die "the build failed"
+}

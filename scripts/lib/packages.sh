@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Installs what a script needs and is missing. Messages go to standard error.
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# Prints the folder for downloads that outlive a checkout. Root's is under /var/cache, because
+# servers that root starts run as another user, who cannot enter /root.
+cache_folder() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/libpgrt
+  if ((EUID == 0)); then folder=/var/cache/libpgrt; fi
+  mkdir -p "$folder" && echo "$folder"
+}
+
+# need_packages DEB...
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not a Debian system, so install the equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing Debian packages: ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "sudo is missing. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+  local output
+  # One unreachable source fails the update but need not fail the installation.
+  output=$(exec 2>&1 </dev/null
+    "${apt[@]}" update
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}") ||
+    die "could not install ${missing[*]}:"$'\n'"$output"
+}
+
+# need_conda NAME SPEC...
+# Prints the prefix of an environment that holds these conda-forge packages.
+need_conda() {
+  local prefix
+  prefix=$(cache_folder)/$1
+  shift
+  (
+    flock 9
+    [[ $(cat "$prefix/.specs" 2>/dev/null) != "$*" ]] || exit 0
+    command -v micromamba >/dev/null ||
+      die "micromamba is not on PATH. Install it, so that it can fetch from conda-forge: $*"
+    echo "Installing conda-forge packages in $prefix: $*" >&2
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "$@" >&2 || die "could not install from conda-forge: $*"
+    echo "$*" >"$prefix/.specs"
+  ) 9>"$prefix.lock" || exit 1
+  echo "$prefix"
+}

@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# A throwaway Postgres on loopback. It trusts every local connection, and uses no system service.
+
+# shellcheck source=scripts/lib/packages.sh
+source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
+
+# Exports PG_BINDIR: the caller's choice, or else the newest server on the system.
+need_postgres() {
+  if [[ -z ${PG_BINDIR:-} ]]; then
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
+    PG_BINDIR=$(dirname "$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)")
+  fi
+  [[ -x $PG_BINDIR/initdb ]] ||
+    die "$PG_BINDIR has no initdb. Set PG_BINDIR to the bin folder of PostgreSQL 14 or later."
+  PG_BINDIR=$(realpath "$PG_BINDIR")
+  export PG_BINDIR
+}
+
+# Postgres refuses to run as root.
+server_user() {
+  if ((EUID != 0)); then
+    id -un
+  else
+    id -un postgres 2>/dev/null || echo nobody
+  fi
+}
+
+# postgres_tool PROGRAM ARGUMENT...
+# Runs one of the server's programs, such as pg_ctl, as the user who owns PGDATA.
+postgres_tool() {
+  local become=() user
+  if ((EUID == 0)); then
+    user=$(server_user)
+    become=(setpriv --reuid "$user" --regid "$(id -g "$user")" --clear-groups)
+  fi
+  (cd / && exec "${become[@]}" "$PG_BINDIR/$1" "${@:2}")
+}
+
+# Starts the server and points libpq's variables at it. Set `trap stop_postgres EXIT` first.
+start_postgres() {
+  need_postgres
+  # Whatever else the caller set describes another server.
+  unset PGHOSTADDR PGSERVICE PGPASSWORD PGOPTIONS PGSSLMODE PGREQUIRESSL PGGSSENCMODE \
+    PGCHANNELBINDING PGREQUIREAUTH PGTARGETSESSIONATTRS
+  postgres_folder=$(mktemp -d -t pgrt-postgres.XXXXXX)
+  chown "$(server_user)" "$postgres_folder"
+  export PGHOST=127.0.0.1 PGUSER=postgres PGDATABASE=postgres PGDATA=$postgres_folder/data PGPORT
+
+  local output log=$postgres_folder/server.log
+  output=$(postgres_tool initdb --no-sync --auth=trust --username="$PGUSER" --encoding=UTF8 \
+    --locale=C.UTF-8 2>&1) || die "initdb failed:"$'\n'"$output"
+  cat >>"$PGDATA/postgresql.conf" <<SETTINGS
+listen_addresses = '$PGHOST'
+unix_socket_directories = '$postgres_folder'
+max_connections = 200
+max_prepared_transactions = 20
+wal_level = logical
+fsync = off
+SETTINGS
+
+  # Only binding a port shows that it is free. These lie below the range for outgoing connections.
+  for _ in {1..10}; do
+    PGPORT=$((20000 + RANDOM % 12000))
+    echo "port = $PGPORT" >>"$PGDATA/postgresql.conf"
+    if postgres_tool pg_ctl start --wait --log="$log" &>/dev/null </dev/null; then return; fi
+  done
+  die "Postgres did not start:"$'\n'"$(tail -n 5 "$log")"
+}
+
+stop_postgres() {
+  [[ -n ${postgres_folder:-} ]] || return 0
+  # A second Ctrl-C must not leave the server behind.
+  trap '' INT TERM HUP
+  postgres_tool pg_ctl stop --pgdata="$postgres_folder/data" --mode=immediate &>/dev/null || true
+  rm -rf "$postgres_folder"
+  postgres_folder=
+}
