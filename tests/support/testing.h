@@ -1,0 +1,39 @@
+#ifndef PGRT_TESTS_SUPPORT_TESTING_H_
+#define PGRT_TESTS_SUPPORT_TESTING_H_
+
+// What most tests need:
+//
+//   TEST_CASE("an insert is delivered") {
+//     Database db;
+//     db.CreateSubscribable("ping", "id int PRIMARY KEY");
+//     auto device = db.OpenDevice();
+//     Consumer consumer(db, *device);
+//     Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
+//     db.Run("INSERT INTO ping VALUES (1)");
+//     CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});
+//   }
+
+#include <doctest/doctest.h>
+
+#include <ostream>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "pgrt/admin.h"
+#include "pgrt/device.h"
+#include "support/check.h"
+#include "support/cluster.h"
+#include "support/connection.h"
+#include "support/consumer.h"
+#include "support/database.h"
+#include "support/json.h"
+
+template <>
+struct doctest::StringMaker<pgrt::test::Strings> {
+  static String convert(const pgrt::test::Strings& strings) {
+    return ("[" + absl::StrJoin(strings, ", ") + "]").c_str();
+  }
+};
+
+#endif  // PGRT_TESTS_SUPPORT_TESTING_H_
