@@ -1,0 +1,102 @@
+#include "harness/meters.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <ctime>
+#include <fstream>
+#include <thread>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "harness/failure.h"
+
+namespace bench {
+namespace {
+
+// The value on the first `name: value` line of a file under /proc, or empty.
+std::string ProcField(const std::string& path, const char* name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (absl::StartsWith(line, name)) {
+      return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+    }
+  }
+  return "";
+}
+
+double ProcBytes(const std::string& path, const char* name) {
+  const std::string kilobytes = ProcField(path, name);
+  if (kilobytes.empty()) Fail(path, " has no ", name);
+  return std::stod(kilobytes) * 1024;
+}
+
+double CpuSeconds(const std::vector<clockid_t>& clocks) {
+  double seconds = 0;
+  for (const clockid_t clock : clocks) {
+    timespec used{};
+    if (clock_gettime(clock, &used) != 0) Fail("a device's backend ended while it was measured");
+    seconds += static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+  }
+  return seconds;
+}
+
+std::vector<clockid_t> DeviceBackendClocks(Connection& connection) {
+  const Rows pids = connection.Run(
+      "SELECT pid FROM pg_stat_activity WHERE datname = current_database() "
+      "AND backend_type = 'client backend' AND application_name <> $1",
+      {Connection::kApplicationName});
+  if (pids.size() == 0) Fail("no device is connected");
+  std::vector<clockid_t> clocks(pids.size());
+  for (int row = 0; row < pids.size(); ++row) {
+    const auto pid = static_cast<pid_t>(ParseInteger(pids.Text(row, 0)));
+    if (!absl::StartsWith(ProcField(absl::StrCat("/proc/", pid, "/status"), "Name"), "post") ||
+        clock_getcpuclockid(pid, &clocks[row]) != 0) {
+      Fail("this workload measures the server's CPU time, so the server must be on this machine");
+    }
+  }
+  return clocks;
+}
+
+}  // namespace
+
+double Quantile(std::vector<double> values, double share) {
+  std::sort(values.begin(), values.end());
+  const double rank = share * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<size_t>(rank);
+  const size_t above = std::min(below + 1, values.size() - 1);
+  return values[below] + (values[above] - values[below]) * (rank - static_cast<double>(below));
+}
+
+double ResidentBytes() { return ProcBytes("/proc/self/status", "VmRSS"); }
+
+double PeakResidentBytes() { return ProcBytes("/proc/self/status", "VmHWM"); }
+
+double HeapBytes() {
+  const auto heap = mallinfo2();
+  return static_cast<double>(heap.uordblks + heap.hblkhd);
+}
+
+CpuMeter::CpuMeter(Connection& connection)
+    : backends_(DeviceBackendClocks(connection)),
+      backends_start_(CpuSeconds(backends_)),
+      process_start_(CpuSeconds({CLOCK_PROCESS_CPUTIME_ID})) {}
+
+double CpuMeter::DeviceBackendsPercent() const {
+  return 100 * (CpuSeconds(backends_) - backends_start_) / elapsed_.Seconds();
+}
+
+double CpuMeter::ThisProcessPercent() const {
+  return 100 * (CpuSeconds({CLOCK_PROCESS_CPUTIME_ID}) - process_start_) / elapsed_.Seconds();
+}
+
+std::string Hardware() {
+  const std::string model = ProcField("/proc/cpuinfo", "model name");
+  return absl::StrFormat("%d cores%s, %.0f GiB", std::thread::hardware_concurrency(),
+                         model.empty() ? "" : " of " + model,
+                         ProcBytes("/proc/meminfo", "MemTotal") / (1 << 30));
+}
+
+}  // namespace bench
