@@ -1,0 +1,170 @@
+// PGRT_TEST_POLICY_ROUNDS=1000 tries that many generated tables, and PGRT_TEST_SEED picks others.
+
+#include <algorithm>
+#include <iostream>
+#include <vector>
+
+#include "access/access_stage.h"
+#include "matching/dice.h"
+
+namespace pgrt::test {
+namespace {
+
+constexpr const char* kPolicyExpressions[] = {
+    "true",
+    "org = current_setting('app.org')::int",
+    "org = current_setting('app.org')::int OR org IS NULL",
+    "level < 2",
+    "level IS DISTINCT FROM 1",
+    "author = current_user",
+    "pg_has_role(author, 'USAGE')",
+    "org IN (SELECT org FROM membership WHERE who = current_user)",
+    "EXISTS (SELECT FROM membership m WHERE m.org = sheet.level)",
+    "tags @> ARRAY[current_setting('app.org')]",
+    "(to_jsonb(sheet)->>'id')::int % 3 <> 0"};
+
+struct Audience {
+  SubscriptionSpec spec;
+  // The SELECT that its replica must equal.
+  std::string query;
+  Feed* feed;
+};
+
+std::string RandomSheetValues(const Strings& roles, Dice& dice) {
+  const auto number = [&] { return dice.OneIn(6) ? "NULL" : absl::StrCat(dice.Below(3)); };
+  const std::string org = number();
+  const std::string level = number();
+  const std::string& author = dice.Pick(roles);
+  return absl::StrCat(org, ", ", level, ", '", author, "', '{", dice.Below(3), "}'");
+}
+
+// Writes each row once at most, so every image is compared before the next step replaces it.
+std::string RandomSheetWrites(const Strings& roles, Dice& dice) {
+  std::string sql;
+  for (int id = 0; id < 16; ++id) {
+    if (dice.OneIn(4)) {
+      absl::StrAppend(&sql, "DELETE FROM sheet WHERE id = ", id, ";");
+    } else {
+      const std::string values = RandomSheetValues(roles, dice);
+      absl::StrAppend(&sql, "INSERT INTO sheet VALUES (", id, ", ", values,
+                      ") ON CONFLICT (id) DO UPDATE SET (org, level, author, tags) = (", values,
+                      ");");
+    }
+  }
+  return sql;
+}
+
+std::string RandomPolicies(const Strings& roles, Dice& dice) {
+  static constexpr const char* kCommands[] = {"SELECT", "SELECT", "ALL", "ALL", "UPDATE", "DELETE"};
+  std::string sql;
+  if (!dice.OneIn(8)) sql += "ALTER TABLE sheet ENABLE ROW LEVEL SECURITY;\n";
+  if (dice.OneIn(2)) sql += "ALTER TABLE sheet FORCE ROW LEVEL SECURITY;\n";
+  if (dice.OneIn(4)) sql += "CREATE POLICY writes_only ON sheet WITH CHECK (true);\n";
+  for (size_t left = 2 + dice.Below(5); left > 0; --left) {
+    absl::StrAppend(&sql, "CREATE POLICY p", left, " ON sheet AS ",
+                    dice.OneIn(4) ? "RESTRICTIVE" : "PERMISSIVE");
+    absl::StrAppend(&sql, " FOR ", dice.Pick(kCommands));
+    absl::StrAppend(&sql, " TO ", dice.OneIn(2) ? "PUBLIC" : dice.Pick(roles));
+    absl::StrAppend(&sql, " USING (", dice.Pick(kPolicyExpressions), ");\n");
+  }
+  return sql;
+}
+
+std::string RandomGrants(const Strings& roles, Dice& dice) {
+  std::string sql = "GRANT SELECT (id) ON sheet TO PUBLIC;\n";
+  for (const std::string& role : roles) {
+    for (const char* column : {"", "(org)", "(level)", "(author, tags)"}) {
+      if (dice.OneIn(4))
+        absl::StrAppend(&sql, "GRANT SELECT ", column, " ON sheet TO ", role, ";\n");
+    }
+  }
+  return sql;
+}
+
+Audience RandomAudience(AccessStage& stage, const std::string& role, Dice& dice) {
+  const std::string readable = stage.db.Value(
+      "SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute WHERE attnum > 0 AND "
+      "attrelid = 'sheet'::regclass AND has_column_privilege($1::name, attrelid, attnum, 'SELECT')",
+      {role});
+  SubscriptionSpec spec = {.table = "sheet",
+                           .initial = true,
+                           .role = role,
+                           .settings = {{"app.org", absl::StrCat(dice.Below(3))}}};
+  std::string query = "SELECT " + readable + " FROM sheet";
+  if (Contains(readable, "level") && dice.OneIn(2)) {
+    spec.condition = R"({"level": {"_in": [0, 1]}})";
+    query += " WHERE level IN (0, 1)";
+  } else if (Contains(readable, "author") && dice.OneIn(2)) {
+    spec.condition = R"({"author": {"_ilike": "%ER"}})";
+    query += " WHERE author ILIKE '%ER'";
+  }
+  return {spec, query, &stage.consumer.SubscribeAsync(spec)};
+}
+
+void RequireEachSeesItsOwnSelect(AccessStage& stage, const std::vector<Audience>& audiences) {
+  stage.consumer.PollUntil("all to catch up",
+                           [&] { return stage.device->statistics().subscriptions_behind == 0; });
+  stage.consumer.Settle();
+  for (const Audience& audience : audiences) {
+    INFO(audience.spec.ToJson());
+    const Strings truth = stage.RowsSeenBy(audience.spec, audience.query);
+    const Feed& feed = *audience.feed;
+    // Only a feed that is still behind, or wrong, needs the wait that `Compare` adds.
+    if (!feed.replica.Differences(truth).empty()) {
+      REQUIRE(stage.consumer.Compare(feed, truth) == Strings{});
+    }
+    REQUIRE(feed.Count(BatchKind::kGap) + feed.Count(BatchKind::kError) == 0);
+  }
+}
+
+void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
+  Dice dice(seed);
+  std::string rules = RandomPolicies(roles, dice);
+  rules += RandomGrants(roles, dice);
+  INFO("PGRT_TEST_SEED=", seed, "\n", rules);
+  Connection& writer = stage.db.superuser();
+  stage.db.CreateSubscribable("sheet",
+                              "id int PRIMARY KEY, org int, level int, author name, tags text[]");
+  writer.Run(rules + RandomSheetWrites(roles, dice));
+
+  std::vector<Audience> audiences;
+  for (size_t i = 0; i < 2 * roles.size(); ++i) {
+    audiences.push_back(RandomAudience(stage, roles[i % roles.size()], dice));
+  }
+  for (const Audience& audience : audiences)
+    stage.consumer.WaitFor(*audience.feed, BatchKind::kReady);
+  RequireEachSeesItsOwnSelect(stage, audiences);
+  for (int step = 0; step < 3; ++step) {
+    Subscription& replaying = dice.Pick(audiences).feed->subscription;
+    Must(replaying.Pause());
+    writer.Run(RandomSheetWrites(roles, dice));
+    stage.consumer.Settle();
+    Must(replaying.Resume());
+    RequireEachSeesItsOwnSelect(stage, audiences);
+  }
+  for (const Audience& audience : audiences) Must(audience.feed->subscription.Cancel());
+  stage.db.Run("DROP TABLE sheet");
+}
+
+TEST_CASE_FIXTURE(OpenStage, "under generated policies and grants, each role gets its own SELECT") {
+  db.CreateRole("heir", "IN ROLE viewer");
+  db.CreateRole("stranger", "NOINHERIT IN ROLE viewer");
+  db.CreateRole("auditor", "BYPASSRLS");
+  db.superuser().Run("GRANT heir, stranger, auditor TO " + db.owner());
+  db.Run(R"(SELECT postg_realtime.grant_subscriber(role::regrole)
+            FROM unnest('{heir,stranger,auditor}'::text[]) role;
+            CREATE TABLE membership (who name, org int);
+            INSERT INTO membership VALUES ('viewer', 0), ('viewer', 1), ('other', 2), ('heir', 1);
+            GRANT SELECT ON membership TO PUBLIC;
+            ALTER TABLE membership ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY own ON membership USING (pg_has_role(who, 'USAGE')))");
+  const Strings roles = {"viewer", "other", "heir", "stranger", "auditor", db.owner()};
+
+  const uint64_t rounds = NumberFromEnvironment("PGRT_TEST_POLICY_ROUNDS", 5);
+  const uint64_t first = FirstSeed() + (pooler ? rounds : 0);
+  std::cout << rounds << " rounds of policies from PGRT_TEST_SEED=" << first << "\n";
+  for (uint64_t round = 0; round < rounds; ++round) PlayPolicyRound(*this, roles, first + round);
+}
+
+}  // namespace
+}  // namespace pgrt::test

@@ -1,0 +1,34 @@
+#ifndef PGRT_TESTS_MATCHING_COLUMN_TYPES_H_
+#define PGRT_TESTS_MATCHING_COLUMN_TYPES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pgrt::test {
+
+// One value, as SQL and as a condition spell it.
+struct Sample {
+  std::string sql;
+  std::string json;
+};
+
+// A column type, with values picked for its corners: equal values that are spelled differently,
+// neighbours that a double confuses, and orders that differ from that of the bytes.
+struct ColumnType {
+  std::string declaration;
+  std::vector<Sample> samples;
+  // Whether it has LIKE and ILIKE, and whether it has @>.
+  bool has_like = false;
+  bool has_contains = false;
+};
+
+// Creates the extensions, collations and types that `ColumnTypes` names.
+std::string_view ColumnTypesSql();
+
+const std::vector<ColumnType>& ColumnTypes();
+const std::vector<Sample>& LikePatterns();
+
+}  // namespace pgrt::test
+
+#endif  // PGRT_TESTS_MATCHING_COLUMN_TYPES_H_

@@ -1,0 +1,9 @@
+test_sources += files(
+  'column_types.cc',
+  'conditions.cc',
+  'differential_test.cc',
+  'input_test.cc',
+  'limits_test.cc',
+  'operators_test.cc',
+  'trial.cc',
+)

@@ -1,0 +1,21 @@
+#ifndef PGRT_TESTS_MATCHING_TRIAL_H_
+#define PGRT_TESTS_MATCHING_TRIAL_H_
+
+#include <vector>
+
+#include "matching/conditions.h"
+#include "matching/dice.h"
+#include "support/database.h"
+
+namespace pgrt::test {
+
+// Makes a table of `columns`, subscribes once for each condition, some with initial rows, and
+// writes every sample of each column to it. Describes each condition whose deliveries differ from
+// what SELECT … WHERE says of the rows before and after each write.
+Strings DisagreementsWithSelect(Database& db, Device& device,
+                                const std::vector<TypedColumn>& columns,
+                                const std::vector<PairedCondition>& conditions, Dice& dice);
+
+}  // namespace pgrt::test
+
+#endif  // PGRT_TESTS_MATCHING_TRIAL_H_

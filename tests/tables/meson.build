@@ -1,0 +1,9 @@
+test_sources += files(
+  'capture_settings_test.cc',
+  'partitions_test.cc',
+  'refusals_test.cc',
+  'replication_test.cc',
+  'schema_changes_test.cc',
+  'shapes_test.cc',
+  'writes_test.cc',
+)
