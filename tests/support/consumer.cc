@@ -85,11 +85,6 @@ absl::Status Consumer::Refusal(const SubscriptionSpec& spec) {
   return stream_->Subscribe(spec, kIgnoredTag).status();
 }
 
-absl::Status Consumer::Refusal(const std::string& json) {
-  const absl::StatusOr<SubscriptionSpec> spec = SubscriptionSpec::FromJson(json);
-  return spec.ok() ? Refusal(*spec) : spec.status();
-}
-
 void Consumer::Poll(std::chrono::milliseconds timeout) {
   std::vector<Batch> accepted;
   const absl::StatusOr<size_t> calls = stream_->Poll(

@@ -1,6 +1,7 @@
 #ifndef PGRT_TESTS_SUPPORT_CONSUMER_H_
 #define PGRT_TESTS_SUPPORT_CONSUMER_H_
 
+#include <concepts>
 #include <cstddef>
 #include <deque>
 #include <functional>
@@ -51,11 +52,17 @@ class Consumer {
 
   // The spec must be accepted. The feed lives as long as the consumer.
   Feed& Subscribe(const SubscriptionSpec& spec);
-  Feed& Subscribe(const std::string& json) { return Subscribe(Spec(json)); }
+  // A template, so that a braced spec is not ambiguous.
+  Feed& Subscribe(const std::convertible_to<std::string> auto& json) {
+    return Subscribe(Spec(json));
+  }
   Feed& SubscribeAsync(const SubscriptionSpec& spec);
   // Why the JSON or the spec was refused. OK if it was accepted.
   absl::Status Refusal(const SubscriptionSpec& spec);
-  absl::Status Refusal(const std::string& json);
+  absl::Status Refusal(const std::convertible_to<std::string> auto& json) {
+    const absl::StatusOr<SubscriptionSpec> spec = SubscriptionSpec::FromJson(json);
+    return spec.ok() ? Refusal(*spec) : spec.status();
+  }
 
   // Handles what is queued, or arrives within `timeout`.
   void Poll(std::chrono::milliseconds timeout = 0ms);

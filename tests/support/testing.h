@@ -29,6 +29,10 @@
 #include "support/database.h"
 #include "support/json.h"
 
+namespace pgrt::test {
+using Code = absl::StatusCode;
+}
+
 template <>
 struct doctest::StringMaker<pgrt::test::Strings> {
   static String convert(const pgrt::test::Strings& strings) {

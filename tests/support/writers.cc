@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <random>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 
@@ -72,15 +73,27 @@ bool RunStockTransaction(Connection& connection, std::mt19937& random) {
 void CreateStock(Database& db) {
   db.CreateSubscribable("stock", "id int PRIMARY KEY, shelf int, label text, version bigserial");
   db.Run(R"(
-      CREATE TABLE stock_audit (op text);
+      CREATE TABLE stock_audit (line text);
       CREATE FUNCTION audit_stock() RETURNS trigger LANGUAGE plpgsql
-        AS $$BEGIN INSERT INTO public.stock_audit VALUES (TG_OP); RETURN NULL; END$$;
+        AS $$BEGIN
+          INSERT INTO public.stock_audit
+          VALUES (lower(TG_OP) || ' ' || CASE TG_OP WHEN 'DELETE' THEN to_json(OLD) ELSE to_json(NEW) END);
+          RETURN NULL;
+        END$$;
       CREATE TRIGGER audit AFTER INSERT OR UPDATE OR DELETE ON stock
         FOR EACH ROW EXECUTE FUNCTION audit_stock())");
 }
 
 size_t StockChanges(Connection& db) {
   return static_cast<size_t>(db.Number("SELECT count(*) FROM stock_audit"));
+}
+
+Strings MissedStockChanges(Connection& db, const Feed& feed) {
+  std::set<std::string> received;
+  for (const Change& change : feed.changes) received.insert(change.op + " " + change.row);
+  Strings missed = db.Column("SELECT line FROM stock_audit");
+  std::erase_if(missed, [&](const std::string& line) { return received.contains(line); });
+  return missed;
 }
 
 Writers::Writers(const std::string& dsn, const WriterOptions& options)

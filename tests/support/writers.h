@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/consumer.h"
 #include "support/database.h"
 
 namespace pgrt::test {
@@ -19,6 +20,9 @@ void CreateStock(Database& db);
 
 // How many changes to `stock` have committed.
 size_t StockChanges(Connection& db);
+
+// The committed changes that an unfiltered feed lacks. For where repeats are allowed.
+Strings MissedStockChanges(Connection& db, const Feed& feed);
 
 struct WriterOptions {
   int count = 2;

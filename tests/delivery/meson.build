@@ -1,0 +1,10 @@
+test_sources += files(
+  'bad_input_test.cc',
+  'changes_test.cc',
+  'filters_test.cc',
+  'install_test.cc',
+  'lifetime_test.cc',
+  'ordering_test.cc',
+  'stream_test.cc',
+  'subscribable_test.cc',
+)

@@ -1,0 +1,192 @@
+#include <vector>
+
+#include "recovery/fixtures.h"
+
+namespace pgrt::test {
+namespace {
+
+TEST_CASE("a position replays what happened while no device ran, on any device") {
+  PingDatabase db;
+  std::string position;
+  {
+    auto device = db.OpenDevice("first");
+    Consumer consumer(db, *device);
+    const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
+    db.Insert(1);
+    consumer.WaitForChanges(feed, 1);
+    position = feed.batches.back().position();
+  }
+  CHECK(position.size() < 100);
+  CHECK(position.find_first_not_of(
+            "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~") ==
+        std::string::npos);
+  db.Run("UPDATE ping SET id = 2");
+  db.Run("DELETE FROM ping");
+
+  auto device = db.OpenDevice("second");
+  Consumer consumer(db, *device);
+  Feed& feed = consumer.Subscribe({.table = "ping", .after = position});
+  db.Insert(3);
+  CHECK(consumer.Take(feed, 3) ==
+        Strings{R"(update {"id":2})", R"(delete {"id":2})", R"(insert {"id":3})"});
+  CHECK(feed.Kinds() == Strings{"ready", "events"});
+}
+
+TEST_CASE("a position from a device that is further ahead repeats nothing") {
+  PingDatabase db;
+  auto ahead = db.OpenDevice("ahead");
+  DeviceOptions options = db.device_options("behind");
+  options.read_chunk_size = 1;
+  auto behind = Must(Device::Open(options));
+  Consumer quick(db, *ahead);
+  Consumer slow(db, *behind);
+  const Feed& first = quick.Subscribe(R"({"table": "ping"})");
+  const Feed& crawling = slow.Subscribe(R"({"table": "ping"})");
+  db.Insert(1, 600);
+  quick.WaitForChanges(first, 600);
+  Feed& moved = slow.Subscribe({.table = "ping", .after = first.batches.back().position()});
+  db.Insert(601);
+  slow.WaitForChanges(crawling, 601);
+  CHECK(slow.Take(moved, 1) == Pings(601, 601));
+}
+
+TEST_CASE("a garbled or foreign position is refused, and so is one with initial") {
+  PingDatabase db;
+  auto device = db.OpenDevice();
+  Consumer consumer(db, *device);
+  const std::string position =
+      SettledPosition(consumer, consumer.Subscribe(R"({"table": "ping"})"));
+  CHECK(consumer.Refusal({.table = "ping", .initial = true, .after = position}) ==
+        Error{Code::kInvalidArgument, {"initial", "after"}});
+
+  Strings garbled = {position + "A", position + position};
+  for (size_t i = 1; i < position.size(); ++i) {
+    garbled.push_back(position.substr(0, i));
+    garbled.push_back(position);
+    garbled.back()[i - 1] = position[i - 1] == '1' ? '2' : '1';
+  }
+  for (const std::string& text : garbled) {
+    CAPTURE(text);
+    CHECK(consumer.Refusal({.table = "ping", .after = text}) ==
+          Error{Code::kInvalidArgument, {"position"}});
+  }
+
+  PingDatabase other_db;
+  auto other_device = other_db.OpenDevice();
+  Consumer other(other_db, *other_device);
+  CHECK(other.Refusal({.table = "ping", .after = position}) ==
+        Error{Code::kFailedPrecondition, {"database"}});
+}
+
+TEST_CASE("a subscription's position covers what is acknowledged, and no more") {
+  PingDatabase db;
+  auto device = db.OpenDevice();
+  Consumer consumer(db, *device);
+  auto stream = Must(device->OpenStream());
+  const Subscription subscription = Must(stream->Subscribe({.table = "ping"}));
+  std::vector<Batch> batches;
+  for (int id = 0; id <= 3; ++id) {
+    if (id > 0) db.Insert(id);
+    const std::optional<Batch> batch = Must(stream->Next(kPatience));
+    if (batch) batches.push_back(*batch);
+  }
+  REQUIRE(batches.size() == 4);
+  consumer.Settle();
+  const auto replay = [&](size_t count) {
+    return consumer.Take(
+        consumer.Subscribe({.table = "ping", .after = Must(subscription.position())}), count);
+  };
+  CHECK(replay(3) == Pings(1, 3));
+  Must(stream->Ack(batches[2]));
+  Must(stream->Ack(batches[1]));
+  CHECK(replay(1) == Pings(3, 3));
+  Must(stream->Ack(batches[3]));
+  CHECK(replay(0) == Strings{});
+}
+
+TEST_CASE("a client that hops between devices by position misses and repeats nothing" *
+          doctest::test_suite("concurrent")) {
+  Database db;
+  CreateStock(db);
+  std::vector<std::unique_ptr<Device>> devices;
+  for (const int64_t page : {3, 11}) {
+    DeviceOptions options = db.device_options(absl::StrCat("pages of ", page));
+    options.read_chunk_size = page;
+    devices.push_back(Must(Device::Open(options)));
+  }
+  Consumer first(db, *devices[0]);
+  Consumer second(db, *devices[1]);
+  const Feed& on_first = first.Subscribe(R"({"table": "stock"})");
+  const Feed& on_second = second.Subscribe(R"({"table": "stock", "condition": {"shelf": 2}})");
+  std::string position = SettledPosition(first, on_first);
+
+  Writers writers(db.dsn(), {.count = 4});
+  Replica replica;
+  size_t received = 0;
+  const auto visit = [&](Consumer& consumer, size_t changes, bool by_handle) {
+    Feed& feed = consumer.Subscribe({.table = "stock", .after = position});
+    consumer.WaitForChanges(feed, changes);
+    position = by_handle ? Must(feed.subscription.position()) : feed.batches.back().position();
+    for (const Change& change : feed.changes) replica.Apply(change);
+    received += feed.changes.size();
+    Must(feed.subscription.Cancel());
+  };
+  for (size_t hop = 0; hop < 60; ++hop)
+    visit(hop % 2 == 0 ? first : second, 1 + hop % 9, hop % 3 == 0);
+  writers.Stop();
+  db.Run("INSERT INTO stock VALUES (5000)");
+  visit(first, StockChanges(db) - received, false);
+
+  CHECK(replica.Differences(db.JsonRows("SELECT * FROM stock")) == Strings{});
+  CHECK(received == StockChanges(db));
+  CHECK(CompareStock(db, first, on_first) == Strings{});
+  CHECK(CompareStock(db, second, on_second, "shelf = 2") == Strings{});
+}
+
+TEST_CASE("a thousand clients resuming at once share reads of the log" *
+          doctest::test_suite("concurrent")) {
+  constexpr size_t kClients = 1000;
+  constexpr size_t kRounds = 20;
+  Database db;
+  db.CreateSubscribable("inbox", "round int, client int, PRIMARY KEY (round, client)");
+  DeviceOptions options = db.device_options();
+  options.read_chunk_size = 200;
+  auto device = Must(Device::Open(options));
+  Consumer consumer(db, *device);
+  const Feed& observer = consumer.Subscribe(R"({"table": "inbox", "condition": {"client": 0}})");
+  Strings positions;
+  for (size_t round = 0; round < kRounds; ++round) {
+    positions.push_back(SettledPosition(consumer, observer));
+    db.Run(absl::StrCat("INSERT INTO inbox SELECT ", round, ", generate_series(0, 99)"));
+  }
+  consumer.Settle();
+
+  const int64_t before = device->statistics().catch_up_pages_read;
+  std::vector<const Feed*> feeds(kClients);
+  for (size_t i = 0; i < kClients; ++i) {
+    feeds[i] = &consumer.SubscribeAsync({.table = "inbox",
+                                         .condition = absl::StrCat(R"({"client": )", i / 10, "}"),
+                                         .after = positions[i % kRounds]});
+  }
+  for (size_t i = 0; i < kClients; ++i) consumer.WaitForChanges(*feeds[i], kRounds - i % kRounds);
+  consumer.PollUntil("all to be live",
+                     [&] { return device->statistics().subscriptions_behind == 0; });
+  consumer.Settle();
+
+  size_t exact = 0;
+  for (size_t i = 0; i < kClients; ++i) {
+    Strings expected;
+    for (size_t round = i % kRounds; round < kRounds; ++round) {
+      expected.push_back(absl::StrCat(R"(insert {"round":)", round, R"(,"client":)", i / 10, "}"));
+    }
+    exact += feeds[i]->untaken == expected ? 1 : 0;
+  }
+  CHECK(exact == kClients);
+  // One pass over the log is 10 pages, and a read for each client would be over 5,000.
+  const int64_t pages = device->statistics().catch_up_pages_read - before;
+  CHECK(pages >= 10);
+  CHECK(pages <= 200);
+}
+
+}  // namespace
+}  // namespace pgrt::test
