@@ -12,12 +12,13 @@ export PGRT_ROOT PGRT_BUILD
 source "$PGRT_ROOT/scripts/lib/packages.sh"
 
 PGRT_BUILD_PACKAGES=(g++ meson ninja-build pkgconf libpq-dev libabsl-dev libsimdjson-dev doctest-dev)
+PGRT_MESON_DEFAULTS=(--unity=on -Dunity_size=12 -Dtests=auto -Dbench=auto -Dexamples=auto)
 
 # Configures again after packages were installed, as optional parts may have become buildable.
 configure_project() {
   need_packages "${PGRT_BUILD_PACKAGES[@]}"
   local arguments stamp output
-  read -ra arguments <<<"--unity=on -Dtests=auto -Dbench=auto -Dexamples=auto ${PGRT_MESON_ARGS:-}"
+  read -ra arguments <<<"${PGRT_MESON_DEFAULTS[*]} ${PGRT_MESON_ARGS:-}"
   stamp="${arguments[*]} $(stat -c %Y /var/lib/dpkg/status 2>/dev/null || true)"
   [[ $(cat "$PGRT_BUILD/.configured" 2>/dev/null) != "$stamp" ]] || return 0
   if [[ -e $PGRT_BUILD/build.ninja ]]; then arguments+=(--reconfigure); fi
