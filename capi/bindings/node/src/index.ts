@@ -1,0 +1,24 @@
+export {
+  install,
+  installScript,
+  maintain,
+  type Status,
+  status,
+  uninstall,
+  version,
+} from './admin.ts';
+export type { Batch, BatchKind, GapReason, Item } from './batch.ts';
+export { Device, type LogRecord, type Statistics } from './device.ts';
+export { type ErrorCode, PgrtError } from './errors.ts';
+export {
+  Decimal,
+  exactNumber,
+  type Json,
+  type JsonObject,
+  parseJson,
+  stringifyJson,
+} from './json.ts';
+export type { CaptureOptions, DeviceOptions, StreamOptions } from './options.ts';
+export type { Condition, ConditionValue, Spec } from './spec.ts';
+export type { EventStream, WaitOptions } from './stream.ts';
+export type { MatchMode, Subscription } from './subscription.ts';

@@ -1,0 +1,74 @@
+import { call, callFor, takeText } from './calls.ts';
+import { PgrtError } from './errors.ts';
+import { native, type Out, type Pointer } from './native.ts';
+
+const MATCH_MODES = ['indexed', 'scanned', 'indexed_postgres', 'postgres'] as const;
+
+/** Where a condition is evaluated. The result is the same either way. */
+export type MatchMode = (typeof MATCH_MODES)[number];
+
+/**
+ * No call waits for the database. A subscription is released once its last batch is read, so it
+ * needs closing only to end it early.
+ */
+export class Subscription<Tag = void> implements Disposable {
+  /** Its name, if it is permanent. */
+  readonly id: string;
+  /** The value given on subscribing. */
+  readonly tag: Tag;
+  #pointer: Pointer | null;
+  #lastPosition: string | undefined;
+
+  /** @internal */
+  constructor(pointer: Pointer | null, tag: Tag) {
+    this.id = native().subscriptionId(pointer);
+    this.tag = tag;
+    this.#pointer = pointer;
+  }
+
+  /** Stops delivery after the batches already queued. The log keeps what follows. */
+  pause(): void {
+    if (this.#pointer !== null) call(native().subscriptionPause, this.#pointer);
+  }
+
+  resume(): void {
+    if (this.#pointer !== null) call(native().subscriptionResume, this.#pointer);
+  }
+
+  /** Ends the subscription, drops its queued batches and, if it is permanent, deletes it. */
+  cancel(): void {
+    if (this.#pointer !== null) call(native().subscriptionCancel, this.#pointer);
+  }
+
+  /** The position after everything acknowledged. It advances even while nothing matches. */
+  position(): string {
+    if (this.#lastPosition !== undefined) return this.#lastPosition;
+    return takeText(callFor(native().subscriptionPosition, this.#open()));
+  }
+
+  matchMode(): MatchMode {
+    const mode: Out<number> = [null];
+    call(native().subscriptionMatchMode, this.#open(), mode);
+    return MATCH_MODES[Number(mode[0]) - 1] as MatchMode;
+  }
+
+  /** Ends a temporary subscription and only detaches a permanent one. Its last batch is `closed`. */
+  close(): void {
+    if (this.#pointer === null) return;
+    const position: Out<Pointer> = [null];
+    if (native().subscriptionPosition(this.#pointer, position, null) === 0) {
+      this.#lastPosition = takeText(position[0]);
+    }
+    native().subscriptionFree(this.#pointer);
+    this.#pointer = null;
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+
+  #open(): Pointer {
+    if (this.#pointer !== null) return this.#pointer;
+    throw new PgrtError('failed_precondition', 'the subscription has ended');
+  }
+}
