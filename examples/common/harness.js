@@ -1,0 +1,134 @@
+// What the examples' tests share: a database for each test, and processes that end with it.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+import pg from "pg";
+
+const PATIENCE_MS = 30_000;
+
+/** Runs `check` until it stops throwing, and returns its result. */
+export async function eventually(check) {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    try {
+      return await check();
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await setTimeout(20);
+    }
+  }
+}
+
+/** The rows, ordered by id, that applying these items in order leaves. */
+export function replay(items) {
+  const rows = new Map();
+  for (const { op, key, row } of items) {
+    if (op === "truncate") rows.clear();
+    else rows.delete(key.id);
+    if (["initial", "insert", "update", "enter"].includes(op)) rows.set(row.id, row);
+  }
+  return [...rows.values()].sort((a, b) => a.id - b.id);
+}
+
+class Process {
+  stdout = "";
+  stderr = "";
+
+  constructor(command, args, env) {
+    this.child = spawn(command, args, { env });
+    this.child.stdout.setEncoding("utf8").on("data", (text) => (this.stdout += text));
+    this.child.stderr.setEncoding("utf8").on("data", (text) => (this.stderr += text));
+    /** Resolves to the exit code, or to the signal that ended it. */
+    this.exited = once(this.child, "close").then(([code, signal]) => code ?? signal);
+  }
+
+  /** Waits for output that matches, and returns the match. */
+  prints(pattern) {
+    return eventually(() => {
+      assert.match(this.stdout + this.stderr, pattern);
+      return (this.stdout + this.stderr).match(pattern);
+    });
+  }
+
+  stop(signal = "SIGTERM") {
+    this.child.kill(signal);
+    return this.exited;
+  }
+}
+
+/** A database of its own, with the schema and shop.orders. */
+class Shop {
+  #name = `shop_${randomUUID().slice(0, 8)}`;
+  #env = { ...process.env, PGDATABASE: this.#name };
+  #cleanups = [];
+  #client;
+
+  async open() {
+    const admin = new pg.Client();
+    await admin.connect();
+    this.defer(() => admin.end());
+    await admin.query(`CREATE DATABASE ${this.#name}`);
+    this.defer(() => admin.query(`DROP DATABASE ${this.#name} WITH (FORCE)`));
+    execFileSync(`${process.env.PGRT_BUILD}/pgrt`, ["install"], { env: this.#env, stdio: "pipe" });
+    this.#client = await this.connect();
+    await this.sql(readFileSync(new URL("shop.sql", import.meta.url), "utf8"));
+  }
+
+  async close() {
+    for (const cleanup of this.#cleanups.reverse()) await cleanup();
+  }
+
+  /** Runs `cleanup` after the test, before those that were deferred earlier. */
+  defer(cleanup) {
+    this.#cleanups.push(cleanup);
+  }
+
+  async connect() {
+    const client = new pg.Client({ database: this.#name });
+    await client.connect();
+    this.defer(() => client.end());
+    return client;
+  }
+
+  async sql(text, values) {
+    return (await this.#client.query(text, values)).rows;
+  }
+
+  /** The table's true contents, in the form that `replay` gives. */
+  async orders(where = "true") {
+    const rows = await this.sql(`SELECT to_json(o) FROM shop.orders o WHERE ${where} ORDER BY id`);
+    return rows.map((row) => row.to_json);
+  }
+
+  /** Makes `count` changes, each in a transaction of its own, the same ones on every run. */
+  async trade(count, seed = 0.5) {
+    await this.sql("SELECT setseed($1)", [seed]);
+    for (let i = 0; i < count; i += 1) await this.sql("CALL shop.trade()");
+  }
+
+  /** Starts any command with this database in its environment. */
+  spawn(command, ...args) {
+    const started = new Process(command, args, this.#env);
+    this.defer(() => started.stop("SIGKILL"));
+    return started;
+  }
+
+  /** Starts the example under test. */
+  start(...args) {
+    return this.spawn(process.env.PROGRAM, ...args);
+  }
+}
+
+/** Declares a test whose body is given a `Shop`. */
+export function shopTest(name, body) {
+  test(name, { timeout: 3 * PATIENCE_MS }, async (context) => {
+    const shop = new Shop();
+    context.after(() => shop.close());
+    await shop.open();
+    await body(shop);
+  });
+}

@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Shared by the examples' run, test and lint scripts.
+
+EXAMPLES=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+# shellcheck source=scripts/lib/build.sh
+source "$EXAMPLES/../scripts/lib/build.sh"
+# shellcheck source=scripts/lib/postgres.sh
+source "$EXAMPLES/../scripts/lib/postgres.sh"
+
+# Debian keeps nats-server here.
+PATH=$PATH:/usr/sbin
+
+need_node_modules() {
+  command -v npm >/dev/null || need_packages nodejs npm
+  local stamp=$EXAMPLES/node_modules/.installed
+  (
+    flock 9
+    ! cmp -s "$EXAMPLES/package-lock.json" "$stamp" || exit 0
+    echo "Installing npm packages in $EXAMPLES" >&2
+    npm ci --prefix "$EXAMPLES" --ignore-scripts --no-audit --no-fund --loglevel=error >&2 &&
+      cp "$EXAMPLES/package-lock.json" "$stamp"
+  ) 9<"$EXAMPLES/package.json" || die "npm could not install the examples' packages"
+}
+
+# build_example NAME
+# Sets PROGRAM to the example's executable.
+build_example() {
+  case $1 in
+    sse) need_packages libevent-dev libjansson-dev ;;
+    webhooks) need_packages libcurl4-openssl-dev libssl-dev ;;
+    nats) need_packages libnats-dev nats-server ;;
+  esac
+  build_project pgrt "pgrt-$1"
+  export PROGRAM=$PGRT_BUILD/examples/$1/pgrt-$1
+}
+
+# test_example NAME
+# Needs the server of scripts/with-postgres.
+test_example() {
+  [[ -n ${PG_BINDIR:-} && -n ${PGDATA:-} ]] ||
+    die "no Postgres: run scripts/with-postgres examples/$1/test"
+  build_example "$1"
+  need_node_modules
+  exec node --test --test-reporter="$EXAMPLES/common/reporter.js" "$EXAMPLES/$1"/*.test.js
+}
+
+# Starts a throwaway Postgres that has shop.orders. It, and all background jobs, end with the script.
+start_shop() {
+  trap stop_shop EXIT
+  trap 'exit 130' INT
+  trap 'exit 143' TERM HUP
+  start_postgres
+  "$PGRT_BUILD/pgrt" install >/dev/null
+  run_sql --file="$EXAMPLES/common/shop.sql"
+}
+
+stop_shop() {
+  trap '' INT TERM HUP
+  local job
+  for job in $(jobs -p); do kill "$job" 2>/dev/null || true; done
+  wait
+  stop_postgres
+}
+
+run_sql() {
+  "$PG_BINDIR/psql" --no-psqlrc --quiet --set=ON_ERROR_STOP=1 "$@" >/dev/null
+}
+
+# trade_every SECONDS
+# Changes orders until the script is stopped, or one of its background jobs ends.
+trade_every() {
+  "$PG_BINDIR/psql" --no-psqlrc --quiet <<<"CALL shop.trade() \\watch $1" >/dev/null &
+  wait -n
+}

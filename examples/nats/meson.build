@@ -1,0 +1,9 @@
+executable(
+  'pgrt-nats',
+  'broker.cc', 'main.cc',
+  include_directories: example_includes,
+  dependencies: [
+    example_cpp_deps,
+    dependency('libnats', version: '>=3.4', required: examples, disabler: true),
+  ],
+)

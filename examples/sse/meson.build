@@ -1,0 +1,10 @@
+executable(
+  'pgrt-sse',
+  'feed.c', 'flags.c', 'main.c', 'page.c', 'reply.c', 'spec.c',
+  c_args: '-D_POSIX_C_SOURCE=200809L',
+  dependencies: [
+    pgrt_dep,
+    dependency('libevent', version: '>=2.1', required: examples, disabler: true),
+    dependency('jansson', required: examples, disabler: true),
+  ],
+)

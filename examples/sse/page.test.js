@@ -1,0 +1,82 @@
+// The page in headless Chromium.
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { chromium } from "playwright-core";
+import { eventually, shopTest } from "../common/harness.js";
+import { startServer } from "./testing.js";
+
+async function openPage(shop, server) {
+  const browser = await chromium.launch({
+    executablePath: process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim(),
+    args: ["--disable-gpu", "--disable-quic", "--no-proxy-server"],
+  });
+  shop.defer(() => browser.close());
+  const page = await browser.newPage();
+  await page.goto(server.url);
+  await showsState(page, "live");
+  return page;
+}
+
+const showsState = (page, state) => page.locator(`#state[data-state=${state}]`).waitFor();
+
+async function showsOrders(page, shop, where = "true") {
+  const rows = await shop.sql(`
+    SELECT id, item, region, status, total FROM shop.orders WHERE ${where} ORDER BY id DESC`);
+  await eventually(async () => {
+    assert.deepEqual(await page.locator("td").allTextContents(), rows.flatMap(Object.values));
+  });
+  await showsState(page, "live");
+  return rows.length;
+}
+
+shopTest("the table follows its filter and every kind of change", async (shop) => {
+  await shop.trade(40);
+  const page = await openPage(shop, await startServer(shop));
+  assert.ok((await showsOrders(page, shop)) > 20);
+
+  await page.getByLabel("Region").selectOption("Asia");
+  await page.getByLabel("Status").selectOption("Not shipped");
+  await page.getByLabel("Total at least").fill("50");
+  const where = "region = 'Asia' AND status <> 'shipped' AND total >= 50";
+  await showsOrders(page, shop, where);
+  await shop.trade(150);
+  await shop.sql(`
+    INSERT INTO shop.orders VALUES (9007199254740993, '<b>x</b>&amp;', 'Asia', 'new', 60);
+    UPDATE shop.orders SET id = id + 5000 WHERE id < 5000`);
+  assert.ok((await showsOrders(page, shop, where)) > 1);
+
+  await shop.sql("TRUNCATE shop.orders");
+  await showsOrders(page, shop);
+});
+
+shopTest("the table stays right across server restarts, by resuming", async (shop) => {
+  await shop.trade(30);
+  let server = await startServer(shop);
+  const page = await openPage(shop, server);
+  for (const signal of ["SIGKILL", "SIGTERM"]) {
+    await server.stop(signal);
+    await showsState(page, "reconnecting");
+    await shop.trade(40);
+    await shop.sql("INSERT INTO shop.orders (item) VALUES ($1)", [`after ${signal}`]);
+    server = await startServer(shop, `--port=${server.port}`);
+    await showsOrders(page, shop);
+    // A reload would have brought the row too, but not as a change.
+    assert.match(await page.locator("#changes li").first().textContent(), RegExp(signal));
+  }
+});
+
+shopTest("a gap reloads the table, and an error is shown until it is put right", async (shop) => {
+  await shop.trade(10);
+  const page = await openPage(shop, await startServer(shop));
+  // This rewrites every row, and fires no trigger.
+  await shop.sql("ALTER TABLE shop.orders ALTER total TYPE numeric(12, 1) USING total * 2");
+  await showsOrders(page, shop);
+
+  await shop.sql("SELECT postg_realtime.remove_subscribable('shop.orders')");
+  await showsState(page, "failed");
+  await page.waitForResponse((response) => response.request().resourceType() === "fetch");
+  assert.match(await page.getByRole("alert").textContent(), /subscribable/);
+  await shop.trade(10);
+  await shop.sql("SELECT postg_realtime.make_subscribable('shop.orders')");
+  await showsOrders(page, shop);
+});

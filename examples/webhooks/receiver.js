@@ -1,0 +1,16 @@
+// A receiver that verifies each webhook and prints it. Reads PORT and WEBHOOK_SECRET.
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { Webhook } from "standardwebhooks";
+
+const webhook = new Webhook(process.env.WEBHOOK_SECRET);
+
+createServer(async (request, response) => {
+  try {
+    const { type, data } = webhook.verify(await text(request), request.headers);
+    console.log("verified", type, JSON.stringify(data.patch ?? data.row ?? data));
+    response.writeHead(204).end();
+  } catch (error) {
+    response.writeHead(400, { "content-type": "text/plain" }).end(error.message);
+  }
+}).listen(Number(process.env.PORT), "127.0.0.1");
