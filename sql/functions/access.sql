@@ -1,0 +1,152 @@
+-- The condition that row-level security puts on a role's SELECT, over the table's bare name, with
+-- the columns that it reads (NULL: the whole row). No row if none applies.
+CREATE OR REPLACE FUNCTION postg_realtime.select_policy(p_table regclass, p_role oid)
+RETURNS TABLE (sql text, columns text[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO'
+SET intervalstyle = postgres SET extra_float_digits = 1 SET timezone = 'UTC' AS $$
+BEGIN
+  IF NOT EXISTS (
+    SELECT FROM pg_class c, pg_roles r
+    WHERE c.oid = p_table AND r.oid = p_role AND relrowsecurity AND NOT (rolsuper OR rolbypassrls)
+      AND (relforcerowsecurity OR NOT pg_has_role(p_role, relowner, 'USAGE'))
+  ) THEN
+    RETURN;
+  END IF;
+  RETURN QUERY
+  WITH applying AS (
+    SELECT oid, polname, polpermissive, '(' || pg_get_expr(polqual, polrelid) || ')' AS qual,
+           strpos(polqual::text, ':varattno 0 ') > 0 AS whole_row
+    FROM pg_policy
+    WHERE polrelid = p_table AND polcmd IN ('r', '*') AND polqual IS NOT NULL AND EXISTS (
+      SELECT FROM unnest(polroles) r
+      WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(p_role, r, 'USAGE') END))
+  SELECT format('(%s) AND %s',
+      coalesce(string_agg(qual, ' OR ' ORDER BY polname) FILTER (WHERE polpermissive), 'false'),
+      coalesce(string_agg(qual, ' AND ' ORDER BY polname) FILTER (WHERE NOT polpermissive), 'true')),
+    CASE WHEN bool_or(whole_row) IS NOT TRUE THEN ARRAY(
+      SELECT DISTINCT attname::text FROM pg_depend
+      JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid AND attnum > 0
+      WHERE classid = 'pg_policy'::regclass AND objid IN (SELECT oid FROM applying)
+        AND refclassid = 'pg_class'::regclass AND refobjid = p_table
+      ORDER BY 1) END
+  FROM applying;
+END
+$$;
+
+-- What a matcher needs to know of a column. `kind` names the types that it can compare by itself.
+CREATE OR REPLACE FUNCTION postg_realtime.describe_column(p_type oid, p_collation oid) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+DECLARE
+  base pg_type;
+  sorting jsonb;
+BEGIN
+  LOOP
+    SELECT * INTO base FROM pg_type WHERE oid = p_type;
+    EXIT WHEN base.typtype <> 'd';
+    p_type := base.typbasetype;
+  END LOOP;
+  IF p_collation <> 0 THEN
+    -- The catalogs' column names differ between versions, hence to_jsonb.
+    SELECT jsonb_build_object(
+      'collation', format('%s.%I', collnamespace::regnamespace, collname),
+      'deterministic', collisdeterministic,
+      'bytewise', CASE collprovider
+        WHEN 'c' THEN collcollate IN ('C', 'POSIX')
+        WHEN 'b' THEN true
+        WHEN 'd' THEN (
+          SELECT CASE coalesce(to_jsonb(d)->>'datlocprovider', 'c')
+            WHEN 'c' THEN datcollate IN ('C', 'POSIX') WHEN 'b' THEN true ELSE false END
+          FROM pg_database d WHERE datname = current_database())
+        ELSE false END)
+    INTO sorting FROM pg_collation WHERE oid = p_collation;
+  END IF;
+  RETURN coalesce(sorting, '{}') || jsonb_build_object(
+    'type', format_type(p_type, -1),
+    'kind', CASE
+      WHEN p_type < 16384 AND base.typcategory NOT IN ('A', 'C') THEN base.typname
+      WHEN base.typcategory IN ('A', 'C') THEN 'container'
+      WHEN base.typtype = 'e' AND NOT EXISTS (
+        SELECT FROM pg_cast WHERE castsource = p_type AND casttarget = 'json'::regtype) THEN 'enum'
+      END,
+    'labels', CASE base.typtype WHEN 'e' THEN
+      ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = p_type ORDER BY oid) END,
+    -- An extension's type brings its own operators, which no search_path need reach.
+    'operators', CASE WHEN p_type >= 16384 AND base.typtype = 'b' THEN (
+      SELECT jsonb_object_agg(oprname, oprnamespace::regnamespace) FROM pg_operator
+      WHERE oprleft = p_type AND oprnamespace = base.typnamespace) END);
+END
+$$;
+
+-- A subscribable table as one role may see it. Instead of that, it returns {"ended": reason} once
+-- capture has ended, {"denied": reason} if the role has no access, and {"busy": true} while the
+-- table is locked.
+CREATE OR REPLACE FUNCTION postg_realtime.describe_table(p_table_id integer, p_role name)
+RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '10ms'
+SET quote_all_identifiers = off AS $$
+DECLARE
+  t tables;
+  c pg_class;
+  reader oid := (SELECT oid FROM pg_roles WHERE rolname = p_role);
+  name text;
+  spellings jsonb;
+BEGIN
+  SELECT * INTO t FROM tables WHERE id = p_table_id;
+  SELECT * INTO c FROM pg_class WHERE oid = t.relation;
+  IF c.oid IS NULL THEN
+    RETURN jsonb_build_object('ended',
+      format('table %s.%s was dropped', quote_ident(t.schema_name), quote_ident(t.table_name)));
+  END IF;
+  name := format('%s.%I', c.relnamespace::regnamespace, c.relname);
+  IF reader IS NULL THEN
+    RETURN jsonb_build_object('denied', format('role %I does not exist', p_role));
+  ELSIF NOT pg_has_role(session_user, reader, 'MEMBER') THEN
+    RETURN jsonb_build_object('denied', format(
+      'the device''s role is not a member of role %1$I; run GRANT %1$I TO %2$I',
+      p_role, session_user));
+  ELSIF NOT has_schema_privilege(reader, c.relnamespace, 'USAGE')
+      OR NOT has_any_column_privilege(reader, c.oid, 'SELECT') THEN
+    RETURN jsonb_build_object('denied', format(
+      'role %I may not read %s; grant it USAGE on the schema and SELECT on the table', p_role, name));
+  ELSIF NOT t.active THEN
+    RETURN jsonb_build_object('ended',
+      concat(format('table %s is no longer subscribable', name), ': ' || t.problem));
+  END IF;
+
+  spellings := column_spellings(c.oid);
+  RETURN jsonb_build_object(
+    'name', name,
+    'bare_name', quote_ident(c.relname),
+    'topic', t.schema_name || '.' || t.table_name,
+    'row_filter', installed_row_filter(t, 'insert'),
+    'reads_all', has_table_privilege(reader, c.oid, 'SELECT'),
+    'key', key_columns(c.oid),
+    'policy', (SELECT to_jsonb(p) FROM select_policy(c.oid, reader) p WHERE t.check_rls),
+    'columns', ARRAY(
+      SELECT describe_column(atttypid, attcollation) || jsonb_build_object(
+        'name', attname,
+        'camel', spellings->(attname::text)->1,
+        'captured', t.columns IS NULL OR attname = ANY (t.columns),
+        'readable', has_column_privilege(reader, c.oid, attnum, 'SELECT'))
+      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+      ORDER BY attnum));
+EXCEPTION WHEN lock_not_available THEN
+  RETURN '{"busy": true}';
+END
+$$;
+
+-- Cheap to compute, and changes whenever `describe_table` might, for any role.
+CREATE OR REPLACE FUNCTION postg_realtime.access_digest(p_table_id integer) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (
+    SELECT md5(concat_ws('/', t.xmin, table_digest(relation),
+      ARRAY(SELECT xmin FROM pg_policy WHERE polrelid = relation ORDER BY oid),
+      (SELECT sum(hashtextextended(concat(xmin, ':', roleid), member::bigint)) FROM pg_auth_members),
+      (SELECT sum(hashtextextended(concat(rolname, rolsuper, rolinherit, rolbypassrls), oid::bigint))
+       FROM pg_roles),
+      (SELECT datdba FROM pg_database WHERE datname = current_database())))
+    FROM tables t WHERE id = p_table_id);
+END
+$$;

@@ -1,0 +1,72 @@
+-- The epoch, or NULL if the server has restarted or the schema was restored since `sync_epoch`.
+CREATE OR REPLACE FUNCTION postg_realtime.current_epoch() RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  IF pg_is_in_recovery() THEN
+    RAISE 'this server is a hot standby, whose snapshots hide running transactions'
+      USING ERRCODE = '55000', HINT = 'Connect to the primary.';
+  END IF;
+  RETURN (SELECT epoch FROM libpgrt_witness
+          WHERE server_started_at = pg_postmaster_start_time() AND own_oid = tableoid);
+END
+$$;
+
+-- Gives each subscription that follows a device, or any device, that device's position as its own.
+-- Writes: subscriptions.
+CREATE OR REPLACE FUNCTION postg_realtime.detach_followers(p_device text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  UPDATE subscriptions s
+  SET follows_device = false, epoch = d.epoch, seen = d.seen, position = d.position
+  FROM active_devices d
+  WHERE d.name = s.worker_device_id AND d.name = coalesce(p_device, d.name)
+    AND s.follows_device AND NOT s.is_temporary
+$$;
+
+-- Returns the epoch, first starting a new one if history may have changed. A reader that has seen
+-- transaction ids go back within an epoch passes that epoch as `p_rewound`. Stored positions keep
+-- their old epoch, which is how their subscriptions come to get a gap.
+-- Writes: history, libpgrt_witness; after a restore also the log and all stored positions.
+CREATE OR REPLACE FUNCTION postg_realtime.sync_epoch(p_rewound bigint DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  witnessed bigint := current_epoch();
+  here text := concat_ws('/', (pg_control_system()).system_identifier,
+    (SELECT oid FROM pg_database WHERE datname = current_database()),
+    'libpgrt_witness'::regclass::oid);
+  known history;
+  fresh bigint;
+  restart pg_snapshot;
+BEGIN
+  SELECT * INTO known FROM history;
+  IF known.home = here AND known.epoch = witnessed AND witnessed IS DISTINCT FROM p_rewound THEN
+    RETURN witnessed;
+  END IF;
+
+  SELECT * INTO known FROM history FOR UPDATE;
+  -- Random, because a counter would be rewound with everything else.
+  fresh := ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint;
+  IF known.home IS DISTINCT FROM here THEN
+    -- The restored xids mean nothing here. DELETE, unlike TRUNCATE, lets writers go on.
+    FOR slot IN 0..3 LOOP
+      EXECUTE format('DELETE FROM postg_realtime.events_%s', slot);
+    END LOOP;
+    restart := take_snapshot();
+    PERFORM detach_followers(NULL);
+    UPDATE subscriptions SET seen = restart, position = NULL;
+    UPDATE active_devices
+    SET seen = restart, position = NULL, target = NULL, last_id = NULL, upper_id = NULL;
+    UPDATE ring SET seal = NULL, emptied_by = NULL;
+    UPDATE history SET home = here, epoch = fresh, lost = NULL, lost_id = NULL, resume = NULL;
+  ELSIF known.epoch = p_rewound
+      OR NOT EXISTS (SELECT FROM libpgrt_witness WHERE epoch = known.epoch) THEN
+    PERFORM detach_followers(NULL);
+    UPDATE history SET epoch = (epoch >> 32 << 32) | (fresh >> 28);
+  END IF;
+
+  DELETE FROM libpgrt_witness;
+  INSERT INTO libpgrt_witness
+  SELECT epoch, pg_postmaster_start_time(), 'libpgrt_witness'::regclass FROM history
+  RETURNING epoch INTO witnessed;
+  RETURN witnessed;
+END
+$$;

@@ -1,0 +1,142 @@
+-- Why a relation cannot be captured, or NULL if it can.
+CREATE OR REPLACE FUNCTION postg_realtime.capture_obstacle(p_table regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT CASE
+    WHEN relkind IN ('v', 'm') THEN 'it is a view; subscribe to the tables behind it'
+    WHEN relkind = 'f' THEN 'it is a foreign table, whose rows change on another server'
+    WHEN relkind NOT IN ('r', 'p') THEN 'it is not a table'
+    WHEN relpersistence = 't' THEN 'it is a temporary table'
+    WHEN oid < 16384 OR relnamespace = 'postg_realtime'::regnamespace THEN 'it is a system table'
+    WHEN relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = oid)
+      THEN 'it has inheritance children; use declarative partitioning, or subscribe to the children'
+    WHEN EXISTS (SELECT FROM pg_class WHERE oid = ANY (table_tree(p_table)) AND relkind = 'f')
+      THEN 'one of its partitions is a foreign table, whose rows change on another server'
+  END
+  FROM pg_class WHERE oid = p_table
+$$;
+
+-- The columns of the primary key. A deferrable one does not count: its values can collide midway.
+CREATE OR REPLACE FUNCTION postg_realtime.key_columns(p_table regclass) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT attname FROM pg_index, unnest(indkey::smallint[]) WITH ORDINALITY k(num, n), pg_attribute
+    WHERE indrelid = p_table AND indisprimary AND indimmediate AND n <= indnkeyatts
+      AND attrelid = indrelid AND attnum = num
+    ORDER BY n);
+END
+$$;
+
+-- The tables whose comments ask for capture.
+CREATE OR REPLACE FUNCTION postg_realtime.commented_tables()
+RETURNS TABLE (relation regclass, comment_version text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT objoid::regclass, xmin::text FROM pg_description
+  WHERE objoid >= 16384 AND classoid = 'pg_class'::regclass AND objsubid = 0
+    AND description ~ '(?n)^[[:space:]]*@behaviou?r([[:blank:]].*)?[[:blank:]][+]?subscribable([[:space:]]|$)';
+END
+$$;
+
+-- The work of `make_subscribable`. Writes: tables, the log; creates functions and triggers.
+CREATE OR REPLACE FUNCTION postg_realtime.start_capture(
+  p_table regclass, p_row_filter text, p_columns text[], p_capture_replicated boolean,
+  p_check_rls boolean, p_search_path text, p_attempts integer
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  obstacle text := capture_obstacle(p_table);
+  offender text;
+  filter record;
+  before tables;
+  after tables;
+BEGIN
+  IF p_table IS NULL OR p_capture_replicated IS NULL OR p_check_rls IS NULL THEN
+    RAISE 'only row_filter and columns may be NULL' USING ERRCODE = '22004';
+  ELSIF obstacle IS NOT NULL THEN
+    RAISE '% cannot be made subscribable: %', p_table, obstacle USING ERRCODE = '55000';
+  ELSIF NOT has_table_privilege(p_table, 'TRIGGER') THEN
+    RAISE 'role % may not create triggers on %', current_user, p_table USING ERRCODE = '42501',
+      HINT = format('As the table''s owner: GRANT TRIGGER ON %s TO %I.', p_table, current_user);
+  END IF;
+  IF p_columns IS NOT NULL THEN
+    SELECT quote_nullable(c) INTO offender FROM unnest(p_columns) c WHERE NOT EXISTS (
+      SELECT FROM pg_attribute
+      WHERE attrelid = p_table AND attname = c AND attnum > 0 AND NOT attisdropped);
+    IF FOUND THEN
+      RAISE '% has no column %', p_table, offender USING ERRCODE = '42703';
+    ELSIF p_columns = '{}' OR NOT p_columns @> key_columns(p_table) THEN
+      RAISE 'columns must name at least one column of %, and its whole key %', p_table,
+        key_columns(p_table) USING ERRCODE = '22023';
+    END IF;
+    p_columns := ARRAY(SELECT DISTINCT unnest(p_columns) ORDER BY 1);
+  END IF;
+  IF p_row_filter IS NULL THEN
+    SELECT NULL::text AS plain, NULL::text AS on_new, NULL::text AS on_old INTO filter;
+  ELSE
+    SELECT * INTO filter FROM compile_row_filter(p_table, p_row_filter, p_search_path);
+  END IF;
+
+  PERFORM pg_advisory_xact_lock(x'70677275'::integer, p_table::oid::integer);
+  PERFORM notice_table_changes(id, p_attempts) FROM tables WHERE relation = p_table;
+  SELECT * INTO before FROM tables WHERE relation = p_table;
+  IF before.active AND before.problem IS NULL
+      AND (installed_row_filter(before, 'insert'), before.columns, before.capture_replicated,
+           before.check_rls)
+        IS NOT DISTINCT FROM (filter.on_new, p_columns, p_capture_replicated, p_check_rls) THEN
+    RETURN;
+  END IF;
+
+  IF before.id IS NULL THEN
+    INSERT INTO tables (relation, schema_name, table_name) VALUES (p_table, '', '');
+  END IF;
+  UPDATE tables
+  SET active = true, row_filter = filter.plain, columns = p_columns, check_rls = p_check_rls,
+      capture_replicated = p_capture_replicated, problem = NULL, dismissed_comment = NULL
+  WHERE relation = p_table RETURNING * INTO after;
+  PERFORM apply_capture(after, filter.on_new, filter.on_old, true, p_attempts);
+  PERFORM record_layout(after, table_digest(p_table), table_layout(after));
+  IF before.id IS NOT NULL THEN
+    PERFORM append_event(after.id, 'G');
+  END IF;
+END
+$$;
+
+-- Starts capturing a table's changes, or replaces its settings. It keeps the caller's search_path,
+-- by which the row filter is read.
+CREATE OR REPLACE FUNCTION postg_realtime.make_subscribable(
+  tbl regclass, row_filter text DEFAULT NULL, columns text[] DEFAULT NULL,
+  capture_replicated boolean DEFAULT false, check_rls boolean DEFAULT true
+) RETURNS void LANGUAGE sql AS $$
+  SELECT postg_realtime.start_capture(tbl, row_filter, columns, capture_replicated, check_rls,
+                                      pg_catalog.current_setting('search_path'), 10)
+$$;
+
+-- Marks a table as no longer captured, which ends its subscriptions. Writes: tables, the log.
+CREATE OR REPLACE FUNCTION postg_realtime.end_capture(p_table_id integer, p_problem text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  UPDATE tables t
+  SET active = false, problem = p_problem,
+      relation = (SELECT oid FROM pg_class WHERE oid = t.relation),
+      dismissed_comment = (SELECT comment_version FROM commented_tables() c
+                           WHERE c.relation = t.relation)
+  WHERE id = p_table_id;
+  PERFORM append_event(p_table_id, 'G');
+END
+$$;
+
+-- Stops capturing a table. Its present comment will not start capture again.
+CREATE OR REPLACE FUNCTION postg_realtime.remove_subscribable(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  table_id integer;
+BEGIN
+  PERFORM pg_advisory_xact_lock(x'70677275'::integer, tbl::oid::integer);
+  SELECT id INTO table_id FROM tables WHERE relation = tbl AND (active OR problem IS NOT NULL);
+  IF FOUND THEN
+    PERFORM run_ddl_gently(drop_capture_ddl(table_id), table_tree(tbl), true, 10);
+    PERFORM end_capture(table_id, NULL);
+  END IF;
+END
+$$;

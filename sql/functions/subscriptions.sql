@@ -1,0 +1,94 @@
+-- Derives what policies on `subscriptions` rely on from what is really enforced, so that neither the
+-- topic nor inputCondition can be forged.
+CREATE OR REPLACE FUNCTION postg_realtime.complete_subscription() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  op text := split_part(NEW.topic, '.', -1);
+  table_topic text := left(NEW.topic, -length(op) - 1);
+  equalities jsonb;
+BEGIN
+  IF op IN ('INSERT', 'UPDATE', 'DELETE', 'TRUNCATE') THEN
+    NEW.ops := ARRAY[lower(op COLLATE "C")];
+  ELSIF op IS DISTINCT FROM '*' THEN
+    RAISE 'bad topic %', quote_nullable(NEW.topic) USING ERRCODE = '22023',
+      HINT = 'Write schema.table. and then INSERT, UPDATE, DELETE, TRUNCATE or *.';
+  END IF;
+
+  SELECT t.id, (
+    SELECT jsonb_object_agg(spelling, operand)
+    FROM jsonb_each(NEW.condition),
+      LATERAL (SELECT CASE jsonb_typeof(value) WHEN 'object' THEN value->'_eq' ELSE value END)
+        AS equal(operand),
+      jsonb_array_elements_text(t.spellings->key) spelling
+    WHERE operand <> 'null' AND key NOT IN ('_and', '_or', '_not'))
+  INTO NEW.table_id, equalities
+  FROM tables t
+  WHERE t.active AND t.id = coalesce(NEW.table_id, t.id)
+    AND t.schema_name || '.' || t.table_name = table_topic;
+  IF NOT FOUND THEN
+    RAISE 'topic % names no subscribable table', quote_literal(NEW.topic) USING ERRCODE = '55000',
+      HINT = 'Call postg_realtime.make_subscribable first.';
+  END IF;
+
+  IF NEW.additional_data ? 'inputCondition' THEN
+    IF TG_OP = 'INSERT'
+        AND NOT coalesce(equalities, '{}') @> (NEW.additional_data->'inputCondition') THEN
+      RAISE 'additional_data.inputCondition claims what the condition does not enforce'
+        USING ERRCODE = '42501', HINT = 'Leave it out: it is derived from the condition.';
+    END IF;
+    NEW.additional_data := NEW.additional_data - 'inputCondition';
+  END IF;
+  IF equalities IS NOT NULL THEN
+    NEW.additional_data := NEW.additional_data || jsonb_build_object('inputCondition', equalities);
+  END IF;
+
+  IF NEW.name IS NOT NULL OR NOT NEW.is_temporary THEN
+    NEW.is_temporary := false;
+    NEW.name := coalesce(NEW.name, NEW.id);
+  END IF;
+  IF NEW.seen IS NULL THEN
+    NEW.epoch := sync_epoch();
+    NEW.seen := take_snapshot();
+  END IF;
+  RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER complete_subscription
+BEFORE INSERT OR UPDATE OF topic, table_id, condition, additional_data, name, is_temporary
+ON postg_realtime.subscriptions
+FOR EACH ROW EXECUTE FUNCTION postg_realtime.complete_subscription();
+
+-- A device's permanent subscriptions, or the one called `p_name`, with specs and stored positions.
+CREATE OR REPLACE FUNCTION postg_realtime.permanent_subscriptions(p_device text, p_name text)
+RETURNS TABLE (id text, name text, table_id integer, spec jsonb, written_condition jsonb,
+               awaits_initial boolean, epoch bigint, seen pg_snapshot, "position" text)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT s.id, s.name, s.table_id,
+    (SELECT jsonb_object_agg(key, value) FROM jsonb_each(jsonb_build_object(
+       'name', s.name, 'table', format('%I.%I', t.schema_name, t.table_name), 'ops', s.ops,
+       'condition', s.condition, 'conditions_sql', s.conditions_sql,
+       'conditions_params', s.conditions_params, 'fields', s.diff_only_fields,
+       'columns', s.columns, 'initial', s.initial, 'role', s.role, 'settings', s.settings,
+       'type', s.type, 'additional_data', s.additional_data - 'inputCondition'))
+     WHERE value NOT IN ('null', '{}', '[]')),
+    s.written_condition, s.initial AND NOT s.initial_done,
+    CASE WHEN s.follows_device THEN d.epoch ELSE s.epoch END,
+    CASE WHEN s.follows_device THEN d.seen ELSE s.seen END,
+    CASE WHEN s.follows_device THEN d.position ELSE s.position END
+  FROM (
+    SELECT * FROM subscriptions
+    WHERE worker_device_id = p_device AND NOT is_temporary AND name = p_name
+    UNION ALL
+    SELECT * FROM subscriptions
+    WHERE worker_device_id = p_device AND NOT is_temporary AND p_name IS NULL
+  ) s
+  JOIN tables t ON t.id = s.table_id LEFT JOIN active_devices d ON d.name = s.worker_device_id
+  ORDER BY s.name
+$$;
+
+-- Writes: subscriptions.
+CREATE OR REPLACE FUNCTION postg_realtime.remove_temp_subscriptions(device_id text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  DELETE FROM subscriptions WHERE worker_device_id = device_id AND is_temporary
+$$;

@@ -1,0 +1,51 @@
+#ifndef PGRT_BASE_MONITOR_H_
+#define PGRT_BASE_MONITOR_H_
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "pgrt/monitoring.h"
+
+namespace pgrt::internal {
+
+// Where a device's threads leave counts and log records. Thread-safe.
+class Monitor {
+ public:
+  // A record that repeats one of the last few seconds' is dropped.
+  void Log(LogLevel level, std::string message);
+  std::vector<LogRecord> TakeLogs();
+
+  // All but the figures that streams keep.
+  Statistics Read() const;
+
+  using Counter = std::atomic<int64_t>;
+  std::atomic<bool> connected = true;
+  // Every change that had committed by then has been read.
+  std::atomic<Clock::time_point> caught_up_at = Clock::now();
+  Counter subscriptions_behind = 0;
+  Counter pages_read = 0;
+  Counter catch_up_pages_read = 0;
+  Counter events_read = 0;
+  Counter batches_delivered = 0;
+  Counter items_delivered = 0;
+  Counter condition_queries = 0;
+  Counter policy_queries = 0;
+  Counter gaps = 0;
+  Counter errors = 0;
+  Counter rejections = 0;
+  Counter reconnects = 0;
+
+ private:
+  std::mutex mutex_;
+  std::deque<LogRecord> records_;
+  LogRecord latest_;
+};
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_BASE_MONITOR_H_

@@ -1,0 +1,153 @@
+#include "log/page.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "base/json.h"
+#include "simdjson.h"
+
+namespace pgrt::internal {
+
+std::string Event::PublicId() const {
+  return absl::StrCat(absl::Hex(time_micros, absl::kZeroPad14), xid == 0 ? "i" : "", absl::Hex(id));
+}
+
+class PageParser::Slicer {
+ public:
+  // Appends the image's values to the page's and sets its layout. False if it is no JSON object.
+  bool Slice(int32_t table_id, Image& image, Page& page) {
+    const size_t first = page.values.size();
+    if (FindMembers(image.text, page.values)) image.layout = FindLayout(table_id, page);
+    if (!image.present()) page.values.resize(first);
+    return image.present();
+  }
+
+  // The parser keeps several times the size of the largest image that it has seen.
+  void ReleaseLargeBuffers() {
+    if (parser_.capacity() > size_t{1} << 20) parser_ = simdjson::ondemand::parser();
+  }
+
+ private:
+  using LayoutRef = std::shared_ptr<const Layout>;
+
+  // What lies between `begin` and the separator before `next`.
+  static std::string_view Between(const char* begin, const char* next) {
+    const auto skip_space = [&] {
+      while (next > begin && absl::ascii_isspace(static_cast<unsigned char>(next[-1]))) --next;
+    };
+    skip_space();
+    if (next > begin) --next;
+    skip_space();
+    return {begin, static_cast<size_t>(next - begin)};
+  }
+
+  // Values are skipped, never converted or entered, so any number, escape or depth passes.
+  bool FindMembers(std::string_view text, std::vector<std::string_view>& values) {
+    keys_.clear();
+    simdjson::ondemand::document document;
+    simdjson::ondemand::object object;
+    if (text.empty() ||
+        parser_.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING)
+            .get(document) ||
+        document.get_object().get(object)) {
+      return false;
+    }
+    const char* value = nullptr;
+    for (auto member : object) {
+      if (member.error()) return false;
+      simdjson::ondemand::field& field = member.value_unsafe();
+      const char* const key = field.key().raw() - 1;
+      if (value != nullptr) values.push_back(Between(value, key));
+      value = field.value().raw_json_token().data();
+      keys_.push_back(Between(key, value));
+    }
+    if (value != nullptr) values.push_back(Between(value, text.data() + text.size()));
+    return true;
+  }
+
+  const Layout* FindLayout(int32_t table_id, Page& page) {
+    constexpr size_t kRememberedLayouts = 16;
+    std::vector<LayoutRef>& known = layouts_[table_id];
+    auto found = std::find_if(known.begin(), known.end(), [&](const LayoutRef& layout) {
+      return std::equal(keys_.begin(), keys_.end(), layout->fields.begin(), layout->fields.end(),
+                        [](std::string_view key, const auto& field) { return key == field.json; });
+    });
+    if (found == known.end()) {
+      LayoutRef layout = MakeLayout();
+      if (!layout) return nullptr;
+      if (known.size() == kRememberedLayouts) known.pop_back();
+      found = known.insert(known.begin(), std::move(layout));
+      page.reshaped_tables.push_back(table_id);
+    }
+    if (std::find(page.layouts.rbegin(), page.layouts.rend(), *found) == page.layouts.rend()) {
+      page.layouts.push_back(*found);
+    }
+    return found->get();
+  }
+
+  LayoutRef MakeLayout() const {
+    auto layout = std::make_shared<Layout>();
+    for (const std::string_view key : keys_) {
+      const auto name = Json::Parse(key);
+      if (!name.ok()) return nullptr;
+      layout->index_of[name->text] = static_cast<uint32_t>(layout->fields.size());
+      layout->fields.push_back({name->text, std::string(key)});
+    }
+    return layout;
+  }
+
+  simdjson::ondemand::parser parser_;
+  std::vector<std::string_view> keys_;
+  absl::flat_hash_map<int32_t, std::vector<LayoutRef>> layouts_;
+};
+
+PageParser::PageParser() : slicer_(std::make_unique<Slicer>()) {}
+PageParser::~PageParser() = default;
+
+PageRef PageParser::Parse(std::vector<Event> events) {
+  auto page = std::make_shared<Page>();
+  page->events = std::move(events);
+
+  size_t bytes = simdjson::SIMDJSON_PADDING;
+  for (const Event& event : page->events) bytes += event.before.text.size() + event.after.text.size();
+  std::string& text = page->text;
+  text.reserve(bytes);
+  for (Event& event : page->events) {
+    for (Image* image : {&event.before, &event.after}) {
+      text += image->text;
+      image->text = std::string_view(text).substr(text.size() - image->text.size());
+    }
+  }
+  text.resize(bytes);
+  // A json column keeps its line breaks. They can only be white space, and a batch is one line.
+  for (const char line_break : {'\n', '\r'}) {
+    for (size_t at = text.find(line_break); at != std::string::npos; at = text.find(line_break, at)) {
+      text[at] = ' ';
+    }
+  }
+
+  // Where each image's values begin. Pointers can be taken only once all are stored.
+  std::vector<std::pair<Image*, size_t>> firsts;
+  firsts.reserve(page->events.size());
+  for (Event& event : page->events) {
+    const auto slice = [&](Image& image) {
+      firsts.emplace_back(&image, page->values.size());
+      return slicer_->Slice(event.table_id, image, *page);
+    };
+    using Type = Event::Type;
+    if (event.type == Type::kTruncate || event.type == Type::kGap) continue;
+    if ((event.type != Type::kInsert && !slice(event.before)) ||
+        (event.type != Type::kDelete && !slice(event.after))) {
+      event.type = Type::kDamaged;
+      event.before = event.after = {};
+    }
+  }
+  for (const auto& first : firsts) first.first->values = page->values.data() + first.second;
+  slicer_->ReleaseLargeBuffers();
+  return page;
+}
+
+}  // namespace pgrt::internal

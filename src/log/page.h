@@ -1,0 +1,106 @@
+#ifndef PGRT_LOG_PAGE_H_
+#define PGRT_LOG_PAGE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/text.h"
+
+namespace pgrt::internal {
+
+// The columns of a row image, in order. Shared by the images that have the same ones. Immutable.
+struct Layout {
+  struct Field {
+    std::string name;
+    // The name as the image spells it, with its quotes.
+    std::string json;
+  };
+
+  std::vector<Field> fields;
+  absl::flat_hash_map<std::string, uint32_t> index_of;
+};
+
+// A row as JSON, sliced into its values. Borrows from its page.
+struct Image {
+  bool present() const { return layout != nullptr; }
+
+  // A column's JSON text. Empty if the image lacks the column.
+  std::string_view Find(std::string_view column) const {
+    const auto found = layout->index_of.find(ToAbsl(column));
+    return found == layout->index_of.end() ? std::string_view() : values[found->second];
+  }
+
+  std::string_view text;
+  const Layout* layout = nullptr;
+  const std::string_view* values = nullptr;
+};
+
+struct Event {
+  enum class Type : char {
+    kInsert = 'I',
+    kUpdate = 'U',
+    kDelete = 'D',
+    kTruncate = 'T',
+    // `after.text` is empty, or names the columns concerned.
+    kGap = 'G',
+    // An image is missing or is not a JSON object.
+    kDamaged = '?',
+  };
+
+  bool has_row() const { return before.present() || after.present(); }
+  // Whether an update changed the column.
+  bool Changed(std::string_view column) const { return before.Find(column) != after.Find(column); }
+  // The public id. A crash can hand out `id` again, but not in the same microsecond.
+  std::string PublicId() const;
+
+  int64_t id = 0;
+  // Zero for an initial row.
+  uint64_t xid = 0;
+  int64_t time_micros = 0;
+  int32_t table_id = 0;
+  Type type = Type::kInsert;
+  Image before = {};
+  Image after = {};
+};
+
+// Events that were read together, parsed once and shared by all their batches. Immutable.
+struct Page {
+  size_t bytes() const {
+    return text.capacity() + values.capacity() * sizeof(std::string_view) +
+           events.capacity() * sizeof(Event);
+  }
+
+  std::vector<Event> events;
+  // The tables of which an image had columns that the parser had not met before.
+  std::vector<int32_t> reshaped_tables;
+
+  std::string text;
+  std::vector<std::string_view> values;
+  std::vector<std::shared_ptr<const Layout>> layouts;
+};
+
+using PageRef = std::shared_ptr<const Page>;
+
+// Makes pages, remembering each table's recent layouts. For one thread at a time.
+class PageParser {
+ public:
+  PageParser();
+  PageParser(const PageParser&) = delete;
+  PageParser& operator=(const PageParser&) = delete;
+  ~PageParser();
+
+  // Copies and slices the events' images, of which only `text` is set.
+  PageRef Parse(std::vector<Event> events);
+
+ private:
+  class Slicer;
+  std::unique_ptr<Slicer> slicer_;
+};
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_LOG_PAGE_H_

@@ -1,0 +1,57 @@
+#ifndef PGRT_SPEC_CONDITION_H_
+#define PGRT_SPEC_CONDITION_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/json.h"
+
+namespace pgrt::internal {
+
+enum class Operator : uint8_t {
+  kAll,  // A JSON object: its keys are ANDed.
+  kAnd,
+  kOr,
+  kNot,
+  kEq,
+  kNeq,
+  kGt,
+  kGte,
+  kLt,
+  kLte,
+  kIn,
+  kNin,
+  kLike,
+  kIlike,
+  kContains,
+  kIsNull,
+  kIsNotNull,
+};
+
+// As a condition spells it, such as "_gte".
+std::string_view OperatorName(Operator op);
+
+inline bool IsLogical(Operator op) { return op <= Operator::kNot; }
+inline bool TakesList(Operator op) { return op == Operator::kIn || op == Operator::kNin; }
+inline bool TakesPattern(Operator op) { return op == Operator::kLike || op == Operator::kIlike; }
+inline bool TestsNull(Operator op) { return op >= Operator::kIsNull; }
+
+// A condition as it was written, before any table is known. A plain value type.
+struct Condition {
+  // Empty text matches every row.
+  static absl::StatusOr<Condition> Parse(std::string_view json);
+
+  Operator op = Operator::kAll;
+  // Of a logical operator. Those of any but kAll are all kAll.
+  std::vector<Condition> children = {};
+  // Of any other: the column as it was spelled, and one operand or a list's items.
+  std::string key = {};
+  std::vector<Json> operands = {};
+};
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_SPEC_CONDITION_H_

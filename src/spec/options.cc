@@ -1,0 +1,148 @@
+#include "spec/options.h"
+
+#include <span>
+#include <variant>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/json.h"
+#include "base/status.h"
+#include "spec/limits.h"
+
+namespace pgrt {
+namespace internal {
+namespace {
+
+using TextList = std::vector<std::string>;
+
+template <typename Options>
+struct Option {
+  std::string_view name;
+  std::variant<std::string Options::*, bool Options::*, int64_t Options::*, TextList Options::*>
+      member;
+  // The greatest number, or the most bytes of text. The least number is 1.
+  int64_t most = int64_t{1} << 30;
+};
+
+constexpr Option<DeviceOptions> kDeviceOptions[] = {
+    {"dsn", &DeviceOptions::dsn},
+    {"device_id", &DeviceOptions::device_id, kMaxNameBytes},
+    {"install", &DeviceOptions::install},
+    {"subscribable_roles", &DeviceOptions::subscribable_roles},
+    {"maintain", &DeviceOptions::maintain},
+    {"poll_interval_ms", &DeviceOptions::poll_interval_ms},
+    {"read_chunk_size", &DeviceOptions::read_chunk_size, 1000000},
+    {"read_chunk_bytes", &DeviceOptions::read_chunk_bytes},
+    {"heartbeat_interval_ms", &DeviceOptions::heartbeat_interval_ms},
+    {"network_timeout_ms", &DeviceOptions::network_timeout_ms},
+    {"condition_timeout_ms", &DeviceOptions::condition_timeout_ms},
+    {"initial_timeout_ms", &DeviceOptions::initial_timeout_ms},
+    {"max_initial_loads", &DeviceOptions::max_initial_loads, 256},
+};
+constexpr Option<StreamOptions> kStreamOptions[] = {
+    {"max_queued_items", &StreamOptions::max_queued_items, int64_t{1} << 40},
+    {"max_queued_bytes", &StreamOptions::max_queued_bytes, int64_t{1} << 40},
+    {"retry_min_ms", &StreamOptions::retry_min_ms},
+    {"retry_max_ms", &StreamOptions::retry_max_ms},
+};
+constexpr Option<CaptureOptions> kCaptureOptions[] = {
+    {"row_filter", &CaptureOptions::row_filter},
+    {"columns", &CaptureOptions::columns},
+    {"capture_replicated", &CaptureOptions::capture_replicated},
+    {"check_rls", &CaptureOptions::check_rls},
+};
+
+bool ParseOption(std::string_view text, std::string& value) {
+  value = text;
+  return true;
+}
+bool ParseOption(std::string_view text, bool& value) {
+  return absl::SimpleAtob(ToAbsl(text), &value);
+}
+bool ParseOption(std::string_view text, int64_t& value) {
+  return absl::SimpleAtoi(ToAbsl(text), &value);
+}
+bool ParseOption(std::string_view text, TextList& value) {
+  if (!text.starts_with('[')) {
+    value = absl::StrSplit(ToAbsl(text), ',', absl::SkipWhitespace());
+    for (std::string& item : value) absl::StripAsciiWhitespace(&item);
+    return true;
+  }
+  const auto list = Json::Parse(text);
+  if (!list.ok()) return false;
+  value = list->strings();
+  return std::all_of(list->items.begin(), list->items.end(),
+                     [](const Json& item) { return item.is(Json::Type::kString); });
+}
+
+bool OptionFits(const std::string& value, int64_t most) {
+  return IsStorableText(value) && value.size() <= static_cast<size_t>(most);
+}
+bool OptionFits(bool /*value*/, int64_t /*most*/) { return true; }
+bool OptionFits(int64_t value, int64_t most) { return value >= 1 && value <= most; }
+bool OptionFits(const TextList& value, int64_t most) {
+  return std::all_of(value.begin(), value.end(),
+                     [&](const std::string& item) { return OptionFits(item, most); });
+}
+
+// Does not quote the value, which may hold a password.
+template <typename Options>
+absl::Status BadOption(const Option<Options>& option) {
+  const std::string expected[] = {Cat("UTF-8 text of at most ", option.most, " bytes"),
+                                  "true or false", Cat("a whole number from 1 to ", option.most),
+                                  "a list, as a,b or a JSON array of strings"};
+  return Invalid("option ", option.name, " must be ", expected[option.member.index()]);
+}
+
+template <typename Options>
+absl::Status SetOption(std::span<const Option<Options>> known, std::string_view name,
+                       std::string_view text, Options& options) {
+  for (const Option<Options>& option : known) {
+    if (option.name != name) continue;
+    const auto set = [&](auto member) {
+      auto value = options.*member;
+      if (!ParseOption(text, value) || !OptionFits(value, option.most)) return BadOption(option);
+      options.*member = std::move(value);
+      return absl::OkStatus();
+    };
+    return std::visit(set, option.member);
+  }
+  return Invalid("unknown option ", JsonString(name), "; the options are ",
+                 Join(known, ", ", [](const Option<Options>& option) { return option.name; }));
+}
+
+template <typename Options>
+absl::Status CheckOptions(std::span<const Option<Options>> known, const Options& options) {
+  for (const Option<Options>& option : known) {
+    const auto fits = [&](auto member) { return OptionFits(options.*member, option.most); };
+    if (!std::visit(fits, option.member)) return BadOption(option);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ValidateOptions(const DeviceOptions& options) {
+  return CheckOptions<DeviceOptions>(kDeviceOptions, options);
+}
+absl::Status ValidateOptions(const StreamOptions& options) {
+  return CheckOptions<StreamOptions>(kStreamOptions, options);
+}
+absl::Status ValidateOptions(const CaptureOptions& options) {
+  return CheckOptions<CaptureOptions>(kCaptureOptions, options);
+}
+
+}  // namespace internal
+
+absl::Status DeviceOptions::Set(std::string_view name, std::string_view value) {
+  return internal::SetOption<DeviceOptions>(internal::kDeviceOptions, name, value, *this);
+}
+absl::Status StreamOptions::Set(std::string_view name, std::string_view value) {
+  return internal::SetOption<StreamOptions>(internal::kStreamOptions, name, value, *this);
+}
+absl::Status CaptureOptions::Set(std::string_view name, std::string_view value) {
+  return internal::SetOption<CaptureOptions>(internal::kCaptureOptions, name, value, *this);
+}
+
+}  // namespace pgrt

@@ -1,0 +1,74 @@
+#include "spec/validate.h"
+
+#include "base/json.h"
+#include "base/status.h"
+#include "spec/limits.h"
+
+namespace pgrt::internal {
+namespace {
+
+absl::Status ValidateTexts(const SubscriptionSpec& spec) {
+  size_t bytes = 0;
+  bool storable = true;
+  const auto add = [&](const std::string& text) {
+    bytes += text.size();
+    storable = storable && IsStorableText(text);
+  };
+  for (const std::string* text : {&spec.table, &spec.condition, &spec.conditions_sql, &spec.name,
+                                  &spec.role, &spec.type, &spec.additional_data}) {
+    add(*text);
+  }
+  for (const auto* list : {&spec.conditions_params, &spec.fields, &spec.columns}) {
+    if (list->size() > kMaxListLength) {
+      return Invalid("a list in the spec has more items than the limit of ", kMaxListLength);
+    }
+    for (const std::string& text : *list) add(text);
+  }
+  for (const auto& setting : spec.settings) {
+    add(setting.first);
+    add(setting.second);
+  }
+  if (bytes > kMaxSpecBytes) {
+    return Invalid("the spec is larger than the limit of ", kMaxSpecBytes, " bytes");
+  }
+  if (!storable) return Invalid("the spec holds text that is not UTF-8, or a NUL character");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
+  PGRT_RETURN_IF_ERROR(ValidateTexts(spec));
+  if (spec.table.empty()) return Invalid("the spec needs a table, such as \"app.contacts\"");
+  if (spec.initial && !spec.after.empty()) {
+    return Invalid("initial and after exclude each other; resume with after alone");
+  }
+  if (spec.conditions_sql.empty() && !spec.conditions_params.empty()) {
+    return Invalid("conditions_params needs conditions_sql");
+  }
+  if (spec.name.size() > kMaxNameBytes) {
+    return Invalid("name is longer than the limit of ", kMaxNameBytes, " bytes");
+  }
+  for (const Op op : spec.ops) {
+    if (op < Op::kInsert || op > Op::kTruncate) {
+      return Invalid("ops takes insert, update, delete and truncate, but not ", OpName(op));
+    }
+  }
+  if (spec.settings.size() > kMaxConditionTerms) {
+    return Invalid("the spec has more settings than the limit of ", kMaxConditionTerms);
+  }
+  for (const auto& setting : spec.settings) {
+    if (setting.first.find('.') == std::string::npos) {
+      return Invalid("the name of the setting ", JsonString(setting.first),
+                     " must contain a dot, as in \"app.org_id\"");
+    }
+  }
+  if (!spec.additional_data.empty()) {
+    const auto data = Json::Parse(spec.additional_data);
+    if (!data.ok()) return Invalid("bad additional_data: ", Message(data.status()));
+    if (!data->is(Json::Type::kObject)) return Invalid("additional_data must be a JSON object");
+  }
+  return Condition::Parse(spec.condition);
+}
+
+}  // namespace pgrt::internal
