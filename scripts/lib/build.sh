@@ -14,6 +14,11 @@ source "$PGRT_ROOT/scripts/lib/packages.sh"
 PGRT_BUILD_PACKAGES=(g++ meson ninja-build pkgconf libpq-dev libabsl-dev libsimdjson-dev doctest-dev)
 PGRT_MESON_DEFAULTS=(--unity=on -Dunity_size=12 -Dtests=auto -Dbench=auto -Dexamples=auto)
 
+# GCC 12's sanitizers cannot start under the wider address randomization of newer kernels.
+SANITIZER_LAUNCHER=()
+# shellcheck disable=SC2034
+if setarch -R true 2>/dev/null; then SANITIZER_LAUNCHER=(setarch -R); fi
+
 # Configures again after packages were installed, as optional parts may have become buildable.
 configure_project() {
   need_packages "${PGRT_BUILD_PACKAGES[@]}"

@@ -1,0 +1,106 @@
+#include "harness.h"
+
+#define PERMANENT "{\"table\": \"contacts\", \"name\": \"all\"}"
+
+static pgrt_options* one_option(int32_t kind, const char* name, const char* value) {
+  pgrt_options* options = NULL;
+  OK(pgrt_options_new(kind, &options, &last_error));
+  OK(pgrt_options_set(options, name, value, &last_error));
+  return options;
+}
+
+static void the_schema_is_administered_without_a_device(fixture* f) {
+  char* json = NULL;
+  OK(pgrt_device_close(f->device, &last_error));
+  OK(pgrt_uninstall(NULL, &last_error));
+  FAILS(pgrt_maintain(NULL, &last_error), PGRT_FAILED_PRECONDITION, "install");
+  run_sql(pgrt_install_script());
+  OK(pgrt_maintain(NULL, &last_error));
+  OK(pgrt_status(NULL, &json, &last_error));
+  CHECK(owned_text_has(json, "\"healthy\":true"));
+
+  OK(pgrt_install(NULL, NULL, &last_error));
+  run_sql("CREATE PUBLICATION everything FOR ALL TABLES");
+  OK(pgrt_install(NULL, &json, &last_error));
+  run_sql("DROP PUBLICATION everything");
+  CHECK(strncmp(json, "[\"", 2) == 0 && owned_text_has(json, "everything"));
+  CHECK(strncmp(pgrt_version(), "1.", 2) == 0);
+}
+
+static void bad_options_fail_at_once(fixture* f) {
+  pgrt_options* options = one_option(PGRT_OPTIONS_STREAM, "max_queued_items", "10");
+  pgrt_device* device = f->device;
+  FAILS(pgrt_options_set(options, "dsn", "", &last_error), PGRT_INVALID_ARGUMENT, "dsn");
+  FAILS(pgrt_options_set(options, "retry_min_ms", "soon", &last_error), PGRT_INVALID_ARGUMENT,
+        "retry_min_ms");
+  FAILS(pgrt_device_open(options, &device, &last_error), PGRT_INVALID_ARGUMENT,
+        "PGRT_OPTIONS_DEVICE, not PGRT_OPTIONS_STREAM");
+  CHECK(device == NULL);
+  FAILS(pgrt_device_make_subscribable(f->device, "contacts", options, &last_error),
+        PGRT_INVALID_ARGUMENT, "PGRT_OPTIONS_CAPTURE");
+  pgrt_options_free(options);
+  FAILS(pgrt_options_new(99, &options, &last_error), PGRT_INVALID_ARGUMENT, "99");
+  CHECK(options == NULL);
+}
+
+static void capture_is_changed_and_removed(fixture* f) {
+  pgrt_options* options = one_option(PGRT_OPTIONS_CAPTURE, "row_filter", "colour = 1");
+  subscribe(f, CONTACTS);
+  CHECK(pgrt_device_make_subscribable(f->device, "contacts", options, &last_error) != PGRT_OK);
+  CHECK_TEXT(pgrt_error_sqlstate(last_error), "42703");
+  pgrt_error_free(last_error);
+
+  OK(pgrt_options_set(options, "row_filter", "id > 1", &last_error));
+  OK(pgrt_device_make_subscribable(f->device, "contacts", options, &last_error));
+  pgrt_options_free(options);
+  pgrt_batch* gap = take(f->stream, PGRT_BATCH_GAP);
+  CHECK(pgrt_batch_gap_reason(gap) == PGRT_GAP_SCHEMA);
+  pgrt_batch_free(gap);
+  OK(pgrt_device_remove_subscribable(f->device, "contacts", &last_error));
+  pgrt_batch_free(take(f->stream, PGRT_BATCH_ERROR));
+}
+
+static void a_permanent_subscription_is_created_attached_and_deleted(fixture* f) {
+  char* json = NULL;
+  OK(pgrt_device_create_permanent(f->device, PERMANENT, NULL, &last_error));
+  OK(pgrt_device_list_permanent(f->device, &json, &last_error));
+  CHECK(json[0] == '[' && owned_text_has(json, "\"name\":\"all\""));
+  run_sql("INSERT INTO contacts VALUES (1)");
+  subscribe(f, PERMANENT);
+  CHECK_TEXT(pgrt_subscription_id(f->subscription), "all");
+  pgrt_batch_free(take(f->stream, PGRT_BATCH_EVENTS));
+
+  OK(pgrt_device_delete_permanent(f->device, "all", &last_error));
+  pgrt_batch_free(take(f->stream, PGRT_BATCH_CLOSED));
+  FAILS(pgrt_device_delete_permanent(f->device, "all", &last_error), PGRT_NOT_FOUND, "all");
+  OK(pgrt_device_create_permanent(f->device, PERMANENT, "another", &last_error));
+  OK(pgrt_device_list_permanent(f->device, &json, &last_error));
+  CHECK_TEXT(json, "[]");
+  pgrt_string_free(json);
+}
+
+static void a_fenced_device_says_so(fixture* f) {
+  pgrt_options* options = one_option(PGRT_OPTIONS_DEVICE, "device_id", pgrt_device_id(f->device));
+  pgrt_device* successor = NULL;
+  pgrt_batch* none = NULL;
+  char* json = NULL;
+  subscribe(f, CONTACTS);
+  OK(pgrt_device_statistics(f->device, &json, &last_error));
+  CHECK(owned_text_has(json, "\"subscriptions\":1,"));
+
+  OK(pgrt_device_open(options, &successor, &last_error));
+  pgrt_batch_free(take(f->stream, PGRT_BATCH_ERROR));
+  FAILS(pgrt_stream_next(f->stream, -1, &none, &last_error), PGRT_ABORTED, "");
+  OK(pgrt_device_take_logs(f->device, &json, &last_error));
+  CHECK(json[0] == '[' && owned_text_has(json, "\"message\":"));
+  pgrt_device_free(successor);
+  pgrt_options_free(options);
+}
+
+void run_device_tests(void) {
+  RUN(the_schema_is_administered_without_a_device);
+  RUN(bad_options_fail_at_once);
+  RUN(capture_is_changed_and_removed);
+  RUN(a_permanent_subscription_is_created_attached_and_deleted);
+  RUN(a_fenced_device_says_so);
+}
