@@ -1,0 +1,15 @@
+"""Postgres row changes for many filtered subscribers: the binding of libpgrt."""
+
+from ._admin import install, install_script, maintain, status, uninstall, version
+from ._batch import Batch, Item
+from ._device import Device
+from ._native import Error
+from ._options import CaptureOptions, DeviceOptions, Spec, StreamOptions
+from ._stream import Stream
+from ._subscription import Subscription
+
+__all__ = [
+    "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "Item", "Spec", "Stream",
+    "StreamOptions", "Subscription", "install", "install_script", "maintain", "status",
+    "uninstall", "version",
+]

@@ -1,0 +1,80 @@
+"""The keys of specs and options. The C library checks their names and values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from ctypes import c_void_p
+from typing import Any, TypedDict
+
+from . import _json
+from ._handle import Handle
+from ._native import call, encode
+
+DEVICE, STREAM, CAPTURE = 1, 2, 3
+
+
+class _RequiredSpec(TypedDict):
+    table: str
+
+
+class Spec(_RequiredSpec, total=False):
+    """What to deliver, and for whom."""
+
+    ops: Sequence[str]
+    condition: Mapping[str, Any]
+    conditions_sql: str
+    conditions_params: Sequence[str]
+    fields: Sequence[str]
+    columns: Sequence[str]
+    initial: bool
+    after: str
+    name: str
+    role: str
+    settings: Mapping[str, str]
+    type: str
+    additional_data: Mapping[str, Any]
+
+
+class DeviceOptions(TypedDict, total=False):
+    dsn: str
+    device_id: str
+    install: bool
+    subscribable_roles: Sequence[str]
+    maintain: bool
+    poll_interval_ms: int
+    read_chunk_size: int
+    read_chunk_bytes: int
+    heartbeat_interval_ms: int
+    network_timeout_ms: int
+    condition_timeout_ms: int
+    initial_timeout_ms: int
+    max_initial_loads: int
+
+
+class StreamOptions(TypedDict, total=False):
+    max_queued_items: int
+    max_queued_bytes: int
+    retry_min_ms: int
+    retry_max_ms: int
+
+
+class CaptureOptions(TypedDict, total=False):
+    row_filter: str
+    columns: Sequence[str]
+    capture_replicated: bool
+    check_rls: bool
+
+
+def encode_spec(spec: Spec | str) -> bytes:
+    return encode(_json.dumps({"table": spec} if isinstance(spec, str) else spec))
+
+
+@contextmanager
+def native_options(kind: int, options: Mapping[str, object] | None) -> Iterator[c_void_p]:
+    with closing(Handle("options")) as handle:
+        handle.fill("options_new", kind)
+        with handle as pointer:
+            for name, value in (options or {}).items():
+                if value is not None:
+                    text = value if isinstance(value, str) else _json.dumps(value)
+                    call("options_set", pointer, encode(name), encode(text))
+            yield pointer
