@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "access/access_stage.h"
+#include "matching/column_types.h"
 
 namespace pgrt::test {
 namespace {
@@ -117,9 +118,7 @@ TEST_CASE_FIXTURE(OpenStage, "a policy that hangs ends its own subscribers and n
 
 TEST_CASE_FIXTURE(OpenStage,
                   "policies may use other tables, functions, the whole row and collations") {
-  db.Run(R"(
-    CREATE EXTENSION citext;
-    CREATE COLLATION caseless (provider = icu, locale = '@colStrength=secondary', deterministic = false);
+  db.Run(ColumnTypesSql() + R"(
     CREATE TABLE member (who text, team text);
     INSERT INTO member VALUES ('viewer', 'red'), ('other', 'blue');
     ALTER TABLE member ENABLE ROW LEVEL SECURITY;
@@ -137,21 +136,22 @@ TEST_CASE_FIXTURE(OpenStage,
       {"t", "email = 'RED'"},
       {"image", "nick = 'RED'"},
       {R"("A ""b")", "team <> '%s $1 \\'' blue' AND team LIKE 'r%'"}};
-  std::vector<Feed*> feeds;
+  std::map<std::string, const Feed*> feeds;
   for (const auto& [table, policy] : policies) {
     db.CreateSubscribable(table,
                           "id int PRIMARY KEY, team text, email citext, "
-                          "nick text COLLATE caseless");
+                          "nick text COLLATE ignore_case");
     db.Run(absl::StrCat("ALTER TABLE ", table, " ENABLE ROW LEVEL SECURITY; GRANT SELECT ON ",
                         table, " TO viewer; CREATE POLICY p ON ", table, " USING (", policy, ")"));
-    feeds.push_back(&consumer.Subscribe(SubscriptionSpec{.table = table, .role = "viewer"}));
+    feeds[table] = &consumer.Subscribe(SubscriptionSpec{.table = table, .role = "viewer"});
     db.Run("INSERT INTO " + table +
            " VALUES (1, 'red', 'red', 'red'), (2, 'blue', 'blue', 'blue')");
   }
   consumer.Settle();
-  for (const Feed* feed : feeds) {
-    CHECK(feed->error() == absl::OkStatus());
-    CHECK(OpsAndIds(*feed) == Strings{"insert 1"});
+  for (const auto& entry : feeds) {
+    INFO(entry.first);
+    CHECK(entry.second->error() == absl::OkStatus());
+    CHECK(entry.second->replica.rows() == RowsSeenBy({.role = "viewer"}, "TABLE " + entry.first));
   }
 }
 

@@ -81,12 +81,12 @@ std::vector<ColumnType> TextTypes() {
   return {
       {"text", words, true},
       {R"(text COLLATE "C")", words, true},
-      {R"(text COLLATE "en-x-icu")", words, true},
-      {R"(text COLLATE "tr-x-icu")", words, true},
+      {"text COLLATE english", words, true},
+      {"text COLLATE turkish", words, true},
       {"text COLLATE ignore_case", words},
       {"varchar(4)", words, true},
       {"char(4)", words, true},
-      {R"(char(4) COLLATE "en-x-icu")", words, true},
+      {"char(4) COLLATE english", words, true},
       {"name", words, true},
       {"citext", words, true},
       {"english_word", words, true},
@@ -167,16 +167,25 @@ std::vector<ColumnType> OtherTypes() {
 
 }  // namespace
 
-std::string_view ColumnTypesSql() {
+std::string ColumnTypesSql() {
   return R"(
     CREATE EXTENSION citext;
-    CREATE COLLATION ignore_case (provider = icu, locale = '@colStrength=secondary',
-                                  deterministic = false);
+    DO $$ BEGIN
+      CREATE COLLATION english (provider = icu, locale = 'en');
+      CREATE COLLATION turkish (provider = icu, locale = 'tr');
+      CREATE COLLATION ignore_case (provider = icu, locale = '@colStrength=secondary',
+                                    deterministic = false);
+    EXCEPTION WHEN feature_not_supported THEN
+      -- A server that was built without ICU has no collation more exotic than this.
+      CREATE COLLATION english (locale = 'C.UTF-8');
+      CREATE COLLATION turkish FROM english;
+      CREATE COLLATION ignore_case FROM english;
+    END $$;
     CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy', 'Happy', 'it''s "fine"');
     CREATE DOMAIN small_count AS integer CHECK (VALUE BETWEEN 0 AND 99);
     CREATE DOMAIN nested_count AS small_count;
     CREATE DOMAIN price AS numeric(6, 2);
-    CREATE DOMAIN english_word AS text COLLATE "en-x-icu";
+    CREATE DOMAIN english_word AS text COLLATE english;
     CREATE DOMAIN caseless_word AS text COLLATE ignore_case;
     CREATE DOMAIN email AS citext;
   )";

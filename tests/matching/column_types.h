@@ -2,7 +2,6 @@
 #define PGRT_TESTS_MATCHING_COLUMN_TYPES_H_
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace pgrt::test {
@@ -24,7 +23,7 @@ struct ColumnType {
 };
 
 // Creates the extensions, collations and types that `ColumnTypes` names.
-std::string_view ColumnTypesSql();
+std::string ColumnTypesSql();
 
 const std::vector<ColumnType>& ColumnTypes();
 const std::vector<Sample>& LikePatterns();

@@ -21,7 +21,7 @@ std::string Declarations(const std::vector<TypedColumn>& columns) {
 }
 
 TEST_CASE_FIXTURE(Stage, "every operator on every type matches what SELECT matches") {
-  db.Run(std::string(ColumnTypesSql()));
+  db.Run(ColumnTypesSql());
   Dice dice(FirstSeed());
   const std::vector<ColumnType>& types = ColumnTypes();
   for (size_t first = 0; first < types.size(); first += kColumnsPerTable) {
@@ -38,7 +38,7 @@ TEST_CASE_FIXTURE(Stage, "every operator on every type matches what SELECT match
 }
 
 TEST_CASE_FIXTURE(Stage, "generated conditions on generated tables match what SELECT matches") {
-  db.Run(std::string(ColumnTypesSql()));
+  db.Run(ColumnTypesSql());
   const uint64_t total = NumberFromEnvironment("PGRT_TEST_CONDITIONS", 2000);
   std::cout << "matching " << total << " conditions from PGRT_TEST_SEED=" << FirstSeed() << "\n";
   for (uint64_t round = 0; round * kConditionsPerTable < total; ++round) {

@@ -17,7 +17,7 @@ std::string Nested(size_t depth, const std::string& open, const std::string& inn
 }
 
 Error BeyondLimit(const std::string& limit) {
-  return {absl::StatusCode::kInvalidArgument, {limit}};
+  return {absl::StatusCode::kInvalidArgument, {"limit of " + limit}};
 }
 
 struct LimitStage : Stage {
@@ -35,28 +35,28 @@ TEST_CASE_FIXTURE(LimitStage, "a spec may be up to 1 MiB") {
 
   const std::string excess = naming(1 << 20);
   CHECK(consumer.Refusal(R"({"table": "big", "condition": )" + excess + "}") ==
-        BeyondLimit("1 MiB"));
-  CHECK(RefusalOf("big", excess) == BeyondLimit("1 MiB"));
+        BeyondLimit("1048576"));
+  CHECK(RefusalOf("big", excess) == BeyondLimit("1048576"));
   CHECK(consumer.Refusal(SubscriptionSpec{.table = "big", .additional_data = excess}) ==
-        BeyondLimit("1 MiB"));
+        BeyondLimit("1048576"));
 }
 
 TEST_CASE_FIXTURE(LimitStage, "a condition may be nested 32 levels deep") {
-  Feed& feed = Where("big", Nested(30, R"({"_not":)", R"({"id": {"_eq": 1}})", "}"));
+  Feed& feed = Where("big", Nested(32, R"({"_not":)", R"({"id": {"_eq": 1}})", "}"));
   db.Run("INSERT INTO big VALUES (1), (2)");
   consumer.Take(feed, 1);
   CHECK(OpsAndIds(feed) == Strings{"insert 1"});
 
-  for (const size_t depth : {33, 50000}) {
-    const std::string value = Nested(depth, "[", "1", "]");
-    for (const std::string& condition :
-         {Nested(depth, R"({"_not":)", R"({"id": 1})", "}"),
-          Nested(depth, R"({"_or":[)", R"({"id": 1})", "]}"), R"({"doc": )" + value + "}"}) {
-      CHECK(RefusalOf("big", condition) == BeyondLimit("32"));
-      CHECK(consumer.Refusal(R"({"table": "big", "condition": )" + condition + "}") ==
-            BeyondLimit("32"));
-    }
-  }
+  const auto check_refused = [&](const std::string& condition, const std::string& limit) {
+    CHECK(RefusalOf("big", condition) == BeyondLimit(limit));
+    CHECK(consumer.Refusal(R"({"table": "big", "condition": )" + condition + "}") ==
+          BeyondLimit(limit));
+  };
+  check_refused(Nested(33, R"({"_not":)", R"({"id": 1})", "}"), "32");
+  check_refused(Nested(33, R"({"_or":[)", R"({"id": 1})", "]}"), "32");
+  // JSON itself may be 100 levels deep.
+  check_refused(Nested(50000, R"({"_not":)", R"({"id": 1})", "}"), "100");
+  check_refused(R"({"doc": )" + Nested(50000, "[", "1", "]") + "}", "100");
 }
 
 TEST_CASE_FIXTURE(LimitStage, "a list may have 10,000 values") {
@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(LimitStage, "a list may have 10,000 values") {
   CHECK(OpsAndIds(in_postgres) == Strings{"insert 10001"});
 
   CHECK(RefusalOf("big", R"({"id": {"_in": [)" + NumberedList(10001, "", "") + "]}}") ==
-        BeyondLimit("10,000"));
+        BeyondLimit("10000"));
 }
 
 TEST_CASE_FIXTURE(LimitStage, "a condition may have 1,000 terms") {
@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(LimitStage, "a condition may have 1,000 terms") {
   CHECK(OpsAndIds(in_process) == Strings{"insert 1000"});
   CHECK(OpsAndIds(in_postgres) == Strings{"insert 1001"});
 
-  CHECK(RefusalOf("big", any_of(1001, R"({"id": )", "}")) == BeyondLimit("1,000"));
+  CHECK(RefusalOf("big", any_of(1001, R"({"id": )", "}")) == BeyondLimit("1000"));
 }
 
 }  // namespace

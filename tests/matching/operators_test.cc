@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "matching/column_types.h"
 #include "matching/stage.h"
 
 namespace pgrt::test {
@@ -66,7 +67,7 @@ TEST_CASE_FIXTURE(Stage, "a value is read without its column's modifier or its d
 }
 
 TEST_CASE_FIXTURE(Stage, "a condition's text stays text") {
-  db.CreateSubscribable("note", R"(id int PRIMARY KEY, "it's; --" text COLLATE "en-x-icu")");
+  db.CreateSubscribable("note", R"(id int PRIMARY KEY, "it's; --" text)");
   CheckDeliveries(*this, "note",
                   R"(INSERT INTO note VALUES (1, $$') OR true --\ $1 %s$$), (2, 'x'))",
                   {{R"({"it's; --": "') OR true --\\ $1 %s"})", {"insert 1"}},
@@ -99,9 +100,10 @@ TEST_CASE_FIXTURE(Stage, "columns may share names with what the library's own SQ
 }
 
 TEST_CASE_FIXTURE(Stage, "a subscription reports where its condition is evaluated") {
-  db.Run("CREATE EXTENSION citext; CREATE TYPE tier AS ENUM ('low', 'high')");
-  db.CreateSubscribable("lead", R"(id int PRIMARY KEY, org text, name text COLLATE "en-x-icu", )"
-                                "email citext, tier tier, token uuid, open boolean, score numeric");
+  db.Run(ColumnTypesSql());
+  db.CreateSubscribable("lead",
+                        "id int PRIMARY KEY, org text, name text COLLATE english, "
+                        "email citext, mood mood, token uuid, open boolean, score numeric");
   const std::vector<std::pair<std::string, MatchMode>> modes = {
       {R"({"id": 1})", MatchMode::kIndexed},
       {R"({"org": {"_in": ["a", "b"]}})", MatchMode::kIndexed},
@@ -109,14 +111,14 @@ TEST_CASE_FIXTURE(Stage, "a subscription reports where its condition is evaluate
       {R"({"token": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"})", MatchMode::kIndexed},
       {R"({"open": true})", MatchMode::kIndexed},
       {R"({"score": 1.50})", MatchMode::kIndexed},
-      {R"({"tier": "low"})", MatchMode::kIndexed},
+      {R"({"mood": "ok"})", MatchMode::kIndexed},
       {R"({"id": {"_gt": 1}})", MatchMode::kScanned},
       {R"({"org": {"_like": "a%"}})", MatchMode::kScanned},
       {R"({"email": null})", MatchMode::kScanned},
       {R"({"org": "a", "name": {"_ilike": "a%"}})", MatchMode::kIndexedPostgres},
       {R"({"name": {"_gt": "a"}})", MatchMode::kPostgres},
       {R"({"email": "a@example.com"})", MatchMode::kPostgres},
-      {R"({"tier": {"_gt": "low"}})", MatchMode::kPostgres}};
+      {R"({"mood": {"_gt": "ok"}})", MatchMode::kPostgres}};
   for (const auto& entry : modes) {
     INFO(entry.first);
     CHECK(Must(Where("lead", entry.first).subscription.match_mode()) == entry.second);
