@@ -35,9 +35,8 @@ std::vector<const char*> Pointers(const std::vector<std::string>& texts) {
 
 int64_t ParseInteger(std::string_view text) {
   int64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end) {
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size()) {
     Fail("expected an integer, got \"", std::string(text), "\"");
   }
   return value;
