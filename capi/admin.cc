@@ -1,5 +1,6 @@
 #include "pgrt/admin.h"
 
+#include "base/json.h"
 #include "guard.h"
 #include "handles.h"
 #include "text.h"
@@ -24,7 +25,7 @@ int32_t pgrt_install(const pgrt_options* options, char** warnings_json, pgrt_err
     if (!device.ok()) return device.status();
     const auto warnings = pgrt::Install(*device);
     if (!warnings.ok() || warnings_json == nullptr) return warnings.status();
-    return capi::StoreText(capi::JsonArray(*warnings), warnings_json);
+    return capi::StoreText(pgrt::internal::JsonStrings(*warnings), warnings_json);
   });
 }
 

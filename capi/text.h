@@ -12,8 +12,6 @@ namespace pgrt::capi {
 // Stores a copy of `text` for the caller to release with `pgrt_string_free`.
 absl::Status StoreText(std::string_view text, char** output);
 
-std::string JsonArray(const std::vector<std::string>& texts);
-
 // For elements that have `ToJson`.
 template <typename T>
 std::string JsonArray(const std::vector<T>& elements) {
