@@ -40,6 +40,19 @@ TEST_CASE_FIXTURE(OpenStage, "a spec that names a column the role cannot read is
   }
 }
 
+TEST_CASE_FIXTURE(OpenStage,
+                  "a row filter on a hidden column filters changes, and refuses a load") {
+  Must(device->MakeSubscribable("doc", {.row_filter = "cost > 0"}));
+  Feed& feed = consumer.Subscribe(Viewer("red"));
+  db.Run("INSERT INTO doc VALUES (1, 'red', 'a', 0), (2, 'red', 'b', 5)");
+  CHECK(consumer.Take(feed, 1) == Strings{R"(insert {"id":2,"team":"red","title":"b"})"});
+
+  SubscriptionSpec spec = Viewer("red");
+  spec.initial = true;
+  CHECK(consumer.WaitForError(consumer.SubscribeAsync(spec)) ==
+        Error{absl::StatusCode::kPermissionDenied});
+}
+
 TEST_CASE_FIXTURE(OpenStage, "a key that the role cannot read is not shown") {
   db.CreateSubscribable("person",
                         "passport text, country text, name text, "

@@ -113,6 +113,25 @@ TEST_CASE_FIXTURE(OpenStage,
   CHECK(db.Column("SELECT role FROM own.rights WHERE reads_doc OR reads_log") == Strings{});
 }
 
+TEST_CASE_FIXTURE(OpenStage, "what a role defines in its own schema does not run in its checks") {
+  db.Run(R"(CREATE SCHEMA viewer AUTHORIZATION viewer;
+            ALTER POLICY own_team ON doc USING (ARRAY[team] @> ARRAY['red']))");
+  // Both fit their arguments better than the built-in operators do.
+  Connect("viewer").Run(R"(
+    CREATE FUNCTION viewer.always(text[], text[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
+    CREATE OPERATOR viewer.@> (LEFTARG = text[], RIGHTARG = text[], FUNCTION = viewer.always);
+    CREATE FUNCTION viewer.nine(json, text) RETURNS text LANGUAGE sql AS $$SELECT '9'$$;
+    CREATE OPERATOR viewer.#>> (LEFTARG = json, RIGHTARG = text, FUNCTION = viewer.nine))");
+  Feed& all = consumer.Subscribe(Viewer("red"));
+  SubscriptionSpec spec = Viewer("red");
+  spec.condition = R"({"id": "+1"})";
+  Feed& first = consumer.Subscribe(spec);
+  db.Run("INSERT INTO doc VALUES (1, 'red'), (2, 'blue')");
+  consumer.Settle();
+  CHECK(OpsAndIds(all) == Strings{"insert 1"});
+  CHECK(OpsAndIds(first) == Strings{"insert 1"});
+}
+
 TEST_CASE_FIXTURE(OpenStage, "a device can run as a role that does not own the schema") {
   DeviceOptions options = Options("lesser", "reader");
   options.install = false;
