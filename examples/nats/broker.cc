@@ -14,9 +14,8 @@ constexpr int64_t kHeaderBytes = 1024;
 absl::Status NatsError(const std::string& action, natsStatus status) {
   natsStatus last = NATS_OK;
   const char* detail = nats_GetLastError(&last);
-  return absl::UnavailableError(
-      absl::StrCat("cannot ", action, ": ",
-                   last == status && detail != nullptr ? detail : natsStatus_GetText(status)));
+  if (last != status || detail == nullptr || *detail == '\0') detail = natsStatus_GetText(status);
+  return absl::UnavailableError(absl::StrCat("cannot ", action, ": ", detail));
 }
 
 }  // namespace
