@@ -28,7 +28,7 @@ SELECT postg_realtime.make_subscribable('app.tagged_filtered_notes', 'id > 1');
 
 CREATE TABLE app.plains (id int PRIMARY KEY);
 
-CREATE TYPE app.mood AS ENUM ('so so', 'fine');
+CREATE TYPE app.mood AS ENUM ('so_so', 'fine');
 CREATE DOMAIN app.serial_number AS bigint;
 CREATE TYPE app.visit AS (place text, at timestamptz, cost numeric);
 CREATE TABLE app.samples (
