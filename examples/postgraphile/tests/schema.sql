@@ -37,8 +37,9 @@ CREATE TABLE app.samples (
   serial app.serial_number, day date, clock time, zoned_clock timetz, stamp timestamp,
   zoned_stamp timestamptz, span interval, document jsonb, raw_document json, bytes bytea,
   host inet, spot point, pairs hstore, bits varbit, counts bigint[], stamps timestamptz[],
-  moods app.mood[], ints int4range, amounts numrange, days daterange, period tstzrange,
-  visit app.visit, visits app.visit[]
+  moods app.mood[], ints int4range, amounts numrange, visit app.visit, visits app.visit[],
+  -- Never NULL, which PostGraphile's queries misread as unbounded in ranges of these types.
+  days daterange DEFAULT '(,)', period tstzrange DEFAULT '(,)'
 );
 COMMENT ON TABLE app.samples IS '@behavior +subscribable';
 

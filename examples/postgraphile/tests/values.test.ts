@@ -22,8 +22,8 @@ test('every column type reads as it does in a query', async (t) => {
      '2026-01-05 10:00:00.12+02', '1 year 2 mons 3 days 04:05:06.5', '{"a": [1, 2.50, null, "x"]}',
      '{"k": 1, "k": 2}', '\\x00ff', '192.0.2.1', '(1.5,2)', 'a=>1,b=>NULL', '101',
      '{9007199254740993,NULL}', '{2026-01-05 10:00+00}', '{fine}', '[0,5]', '(1.50,)',
-     '[2026-01-05,2026-02-01)', '[2026-01-05 10:00:00.5+00,2026-01-06 10:00+00]',
-     ('a, "b"', '2026-01-05 10:00+00', 1.50), ARRAY[('c', NULL, 2)::app.visit]);
+     ('a, "b"', '2026-01-05 10:00+00', 1.50), ARRAY[('c', NULL, 2)::app.visit],
+     '[2026-01-05,2026-02-01)', '[2026-01-05 10:00:00.5+00,2026-01-06 10:00+00]');
     INSERT INTO app.samples (id, exact, flag, span, document, counts, ints, visits) VALUES
       (2, 1.50, false, '-1 years +3 days -100:05:06', '"text"', '{}', 'empty', '{}'),
       (3, 'NaN', NULL, '0', '0', NULL, '(,)', NULL), (4, 0, NULL, '1 mon', 'false', NULL, NULL, NULL);
