@@ -59,3 +59,31 @@ pgrt_dep = declare_dependency(link_with: pgrt_lib, include_directories: public_i
 pgrt_cpp_dep = declare_dependency(dependencies: [pgrt_dep, absl_dep])
 meson.override_dependency('pgrt', pgrt_dep)
 meson.override_dependency('pgrt-cpp', pgrt_cpp_dep)
+
+pgrt_cli = executable(
+  'pgrt',
+  cli_sources,
+  dependencies: [pgrt_cpp_dep, cli_deps],
+  install: true,
+  install_rpath: get_option('prefix') / get_option('libdir'),
+)
+
+install_subdir('include/pgrt', install_dir: get_option('includedir'))
+pkgconfig = import('pkgconfig')
+# Plain flags, because naming the library would add its private dependencies' compile flags.
+pkgconfig.generate(
+  name: 'pgrt',
+  description: 'Postgres row changes for very many filtered subscribers: the C ABI',
+  libraries: ['-L${libdir}', '-lpgrt'],
+)
+pkgconfig.generate(
+  name: 'pgrt-cpp',
+  description: 'Postgres row changes for very many filtered subscribers: the C++20 API',
+  requires: ['pgrt', 'absl_status', 'absl_statusor', 'absl_function_ref'],
+)
+
+foreach folder : ['tests', 'bench', 'examples']
+  if get_option(folder).disable_auto_if(meson.is_subproject()).allowed()
+    subdir(folder)
+  endif
+endforeach

@@ -38,7 +38,8 @@ struct PGRT_EXPORT DatabaseStatus {
     // "active", "stopped" or "silent".
     std::string state = {};
     int64_t seen_ms_ago = 0;
-    // The age of the oldest change that the device or one of its permanent subscriptions still needs.
+    // The age of the oldest change that the device or one of its permanent subscriptions still
+    // needs.
     int64_t lag_ms = 0;
     int64_t temporary_subscriptions = 0;
     int64_t permanent_subscriptions = 0;

@@ -18,8 +18,8 @@ namespace pgrt::internal {
 template <typename Message>
 class Inbox {
  public:
-  // Returns false, and drops the message, once closed.
-  bool Post(Message message) {
+  // Once closed, returns false and leaves the message as it is.
+  bool Post(Message&& message) {
     {
       const std::lock_guard lock(mutex_);
       if (closed_) return false;

@@ -42,7 +42,8 @@ int WaitFor(int fd, int events, const Pipe* wake, Clock::time_point deadline) {
   pollfd watched[] = {{fd, static_cast<int16_t>(events), 0}, {wake ? wake->fd() : -1, POLLIN, 0}};
   while (true) {
     const int64_t remaining_ms = std::chrono::ceil<Millis>(deadline - Clock::now()).count();
-    const int ready = poll(watched, 2, static_cast<int>(std::clamp<int64_t>(remaining_ms, 0, 60000)));
+    const int ready =
+        poll(watched, 2, static_cast<int>(std::clamp<int64_t>(remaining_ms, 0, 60000)));
     if (ready > 0) return watched[1].revents != 0 ? -1 : watched[0].revents;
     if (Clock::now() >= deadline) return 0;
   }

@@ -112,7 +112,8 @@ PageRef PageParser::Parse(std::vector<Event> events) {
   page->events = std::move(events);
 
   size_t bytes = simdjson::SIMDJSON_PADDING;
-  for (const Event& event : page->events) bytes += event.before.text.size() + event.after.text.size();
+  for (const Event& event : page->events)
+    bytes += event.before.text.size() + event.after.text.size();
   std::string& text = page->text;
   text.reserve(bytes);
   for (Event& event : page->events) {
@@ -124,7 +125,8 @@ PageRef PageParser::Parse(std::vector<Event> events) {
   text.resize(bytes);
   // A json column keeps its line breaks. They can only be white space, and a batch is one line.
   for (const char line_break : {'\n', '\r'}) {
-    for (size_t at = text.find(line_break); at != std::string::npos; at = text.find(line_break, at)) {
+    for (size_t at = text.find(line_break); at != std::string::npos;
+         at = text.find(line_break, at)) {
       text[at] = ' ';
     }
   }

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
+#include "pgrt/spec.h"
 
 namespace pgrt::internal {
 
@@ -52,6 +53,11 @@ struct Event {
   };
 
   bool has_row() const { return before.present() || after.present(); }
+  // Of a row change or a truncation.
+  Op op() const {
+    if (before.present()) return after.present() ? Op::kUpdate : Op::kDelete;
+    return after.present() ? Op::kInsert : Op::kTruncate;
+  }
   // Whether an update changed the column.
   bool Changed(std::string_view column) const { return before.Find(column) != after.Find(column); }
   // The public id. A crash can hand out `id` again, but not in the same microsecond.

@@ -103,8 +103,8 @@ std::string Snapshot::ToText() const {
 }
 
 bool Snapshot::Covers(const Snapshot& other) const {
-  return xmax >= other.xmax &&
-         std::none_of(running.begin(), running.end(), [&](uint64_t xid) { return other.Sees(xid); });
+  return xmax >= other.xmax && std::none_of(running.begin(), running.end(),
+                                            [&](uint64_t xid) { return other.Sees(xid); });
 }
 
 absl::StatusOr<Position> Position::Decode(std::string_view token) {
@@ -152,7 +152,8 @@ bool Position::Has(uint64_t xid, int64_t id) const {
 }
 
 bool Position::Covers(const Step& step) const {
-  return base.Covers(step.snapshot) || std::any_of(steps.begin(), steps.end(), [&](const Step& own) {
+  return base.Covers(step.snapshot) ||
+         std::any_of(steps.begin(), steps.end(), [&](const Step& own) {
            return own.last_id >= step.last_id && own.snapshot.Covers(step.snapshot);
          });
 }

@@ -52,7 +52,8 @@ absl::StatusOr<ReadReply> LogReader::Read(const ReadRequest& request, bool read_
     Settle();
   }
   // Time spent on connecting says nothing about the read.
-  const Millis waited = std::chrono::duration_cast<Millis>(Clock::now() - std::max(started, sent_at_));
+  const Millis waited =
+      std::chrono::duration_cast<Millis>(Clock::now() - std::max(started, sent_at_));
   const absl::StatusOr<Result> result = *std::exchange(received_, std::nullopt);
   sent_.reset();
   patience_ = result.ok() ? Millis(0) : std::min(patience_ + waited, Millis(600'000));
@@ -124,7 +125,8 @@ absl::StatusOr<ReadReply> LogReader::ReadTrailer(const ReadRequest& request, con
 absl::StatusOr<Position> ReadNow(Connection& connection, int64_t rewound_epoch) {
   // Two transactions, because one that has written would count its own xid as seen.
   Transaction transactions[] = {
-      Transaction::Write({{"SELECT postg_realtime.sync_epoch($1)", {Param::Integer(rewound_epoch)}}}),
+      Transaction::Write(
+          {{"SELECT postg_realtime.sync_epoch($1)", {Param::Integer(rewound_epoch)}}}),
       Transaction::Read({{kSelectNow}}),
   };
   const auto results = connection.RunAll(transactions);

@@ -59,7 +59,8 @@ class LogReader {
   // caller handles this one. It is used if the next request asks for just that.
   absl::StatusOr<ReadReply> Read(const ReadRequest& request, bool read_ahead);
 
-  // Receives any page read ahead, so that the server does not hold its locks while the caller idles.
+  // Receives any page read ahead, so that the server does not hold its locks while the caller
+  // idles.
   void Settle();
 
  private:

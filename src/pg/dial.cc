@@ -32,12 +32,16 @@ absl::StatusOr<Keywords> ParseDsn(const std::string& dsn) {
   } else if (!dsn.empty()) {
     keywords["dbname"] = dsn;
   }
-  // An unescaped @ or / moves part of a password into the host, port or database, which errors name.
-  const auto value = [&](const char* name) { return keywords.contains(name) ? keywords[name] : ""; };
+  // An unescaped @ or / moves part of a password into the host, port or database, which errors
+  // name.
+  const auto value = [&](const char* name) {
+    return keywords.contains(name) ? keywords[name] : "";
+  };
   const bool uri = absl::StrContains(dsn, "://");
   if (value("host").find('@', 1) != std::string::npos ||
       value("port").find_first_not_of("0123456789, ") != std::string::npos ||
-      (absl::StrContains(value("dbname"), "@") && (uri || absl::StrContains(value("dbname"), ":")))) {
+      (absl::StrContains(value("dbname"), "@") &&
+       (uri || absl::StrContains(value("dbname"), ":")))) {
     return malformed;
   }
   keywords["client_encoding"] = "UTF8";
@@ -105,8 +109,8 @@ absl::StatusOr<RawConnection> Dial(const std::string& dsn, Millis timeout, const
     auto connection = DialOnce(keywords, timeout, stop);
     if (!absl::IsDeadlineExceeded(connection.status())) return connection;
   } while (++tried < RotateHosts(keywords));
-  return absl::UnavailableError(Cat("cannot connect to Postgres: no answer within ", timeout.count(),
-                                    " ms (check dsn or the PG* variables)"));
+  return absl::UnavailableError(Cat("cannot connect to Postgres: no answer within ",
+                                    timeout.count(), " ms (check dsn or the PG* variables)"));
 }
 
 std::string LibpqMessage(const PGconn* connection) {

@@ -17,8 +17,8 @@ struct FinishConnection {
 };
 using RawConnection = std::unique_ptr<PGconn, FinishConnection>;
 
-// Connects, giving each of the hosts that `dsn` lists up to `timeout`. Gives up at once when `stop`,
-// which may be null, is raised. No error quotes `dsn`, as it may hold a password.
+// Connects, giving each of the hosts that `dsn` lists up to `timeout`. Gives up at once when
+// `stop`, which may be null, is raised. No error quotes `dsn`, as it may hold a password.
 absl::StatusOr<RawConnection> Dial(const std::string& dsn, Millis timeout, const Pipe* stop);
 
 // libpq's latest error, on one line.

@@ -11,8 +11,8 @@ namespace pgrt::internal {
 namespace {
 
 constexpr std::string_view kOperatorNames[] = {
-    "",    "_and", "_or",  "_not",  "_eq",    "_neq",      "_gt",      "_gte",     "_lt",
-    "_lte", "_in", "_nin", "_like", "_ilike", "_contains", "_is_null", "_is_null",
+    "",     "_and", "_or",  "_not",  "_eq",    "_neq",      "_gt",      "_gte",     "_lt",
+    "_lte", "_in",  "_nin", "_like", "_ilike", "_contains", "_is_null", "_is_null",
 };
 
 // kAll if there is no such operator.

@@ -66,7 +66,8 @@ absl::Status ReadOps(const Json& member, std::vector<Op>& ops) {
 absl::Status ReadSettings(const Json& member, SubscriptionSpec& spec) {
   if (!member.is(Json::Type::kObject)) return Invalid("settings must be a JSON object");
   for (const Json& setting : member.items) {
-    if (!IsScalar(setting)) return Invalid("setting ", JsonString(setting.key), " must be a string");
+    if (!IsScalar(setting))
+      return Invalid("setting ", JsonString(setting.key), " must be a string");
     spec.settings[setting.key] = setting.text;
   }
   return absl::OkStatus();

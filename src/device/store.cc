@@ -1,0 +1,123 @@
+#include "device/store.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/json.h"
+#include "deliver/stream.h"
+
+namespace pgrt::internal {
+
+absl::Status Store::Attach(const SubscriberRef& subscriber) {
+  const std::string& name = subscriber->permanence->name;
+  const std::lock_guard lock(mutex_);
+  const SubscriberRef& holder =
+      attached_.try_emplace(name, Attachment{subscriber, {}}).first->second.subscriber;
+  if (holder == subscriber) return absl::OkStatus();
+  if (holder->stream->HasEnded(*holder)) {
+    return absl::UnavailableError(Cat("subscription ", JsonString(name), " is still detaching"));
+  }
+  return absl::AlreadyExistsError(
+      Cat("subscription ", JsonString(name), " is attached already; drop its handle first"));
+}
+
+void Store::Confirm(const Subscriber& subscriber) {
+  const std::lock_guard lock(mutex_);
+  attached_.at(subscriber.permanence->name).row_id = subscriber.permanence->row_id;
+  ++attachments_;
+}
+
+void Store::Detach(const Subscriber& subscriber) {
+  const std::lock_guard lock(mutex_);
+  const auto found = attached_.find(subscriber.permanence->name);
+  if (found != attached_.end() && found->second.subscriber.get() == &subscriber) {
+    attached_.erase(found);
+  }
+}
+
+std::vector<std::pair<SubscriberRef, std::string>> Store::Attached() const {
+  std::vector<std::pair<SubscriberRef, std::string>> confirmed;
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : attached_) {
+    const Attachment& attachment = entry.second;
+    if (!attachment.row_id.empty())
+      confirmed.emplace_back(attachment.subscriber, attachment.row_id);
+  }
+  return confirmed;
+}
+
+void Store::Put(const PositionRef& device, Positions subscriptions) {
+  const bool urgent = !subscriptions.empty();
+  {
+    const std::lock_guard lock(mutex_);
+    if (device && device_ && device->epoch != device_->epoch) positions_.clear();
+    if (device) device_ = device;
+    for (auto& entry : subscriptions) {
+      if (!entry.second || entry.second->epoch == device_->epoch) {
+        positions_[entry.first] = std::move(entry.second);
+      }
+    }
+  }
+  if (urgent) wake.Wake();
+}
+
+void Store::RemoveRow(std::string row_id) {
+  {
+    const std::lock_guard lock(mutex_);
+    removals_.push_back(std::move(row_id));
+    if (removals_.size() > 1) return;
+  }
+  wake.Wake();
+}
+
+absl::Status Store::Flush(Connection& connection) {
+  const std::lock_guard flushing(flush_mutex_);
+  std::unique_lock lock(mutex_);
+  const PositionRef device = device_;
+  Positions positions = std::exchange(positions_, {});
+  std::vector<std::string> removals = std::exchange(removals_, {});
+  lock.unlock();
+
+  std::vector<Transaction> writes;
+  const bool storing = device != stored_device_ || !positions.empty();
+  if (storing) writes.push_back(Transaction::Write({StorePositions(*device, positions)}));
+  constexpr size_t kRemovalsAtOnce = 20000;
+  for (size_t first = 0; first < removals.size(); first += kRemovalsAtOnce) {
+    const auto ids =
+        std::span(removals).subspan(first, std::min(kRemovalsAtOnce, removals.size() - first));
+    writes.push_back(Transaction::Write(
+        {{"SET LOCAL lock_timeout = '2s'"},
+         {"DELETE FROM postg_realtime.all_subscriptions WHERE id = ANY ($1::text[])",
+          {Param::TextArray(std::vector<std::string_view>(ids.begin(), ids.end()))}}}));
+  }
+  absl::Status status;
+  for (const auto& result : connection.RunAll(writes)) status.Update(result.status());
+  if (status.ok()) {
+    stored_device_ = device;
+    return status;
+  }
+
+  lock.lock();
+  // Keeps any that are newer.
+  if (device_->epoch == device->epoch) positions_.merge(positions);
+  removals_.insert(removals_.end(), removals.begin(), removals.end());
+  return status;
+}
+
+Statement Store::StorePositions(const Position& device, const Positions& positions) const {
+  std::vector<std::string> ids;
+  std::vector<std::string> snapshots;
+  std::vector<std::string> tokens;
+  for (const auto& entry : positions) {
+    ids.push_back(entry.first);
+    snapshots.push_back(entry.second ? Cat("\"", entry.second->base.ToText(), "\"") : "NULL");
+    tokens.push_back(entry.second ? entry.second->Encode() : "NULL");
+  }
+  return {
+      "SELECT postg_realtime.store_positions($1, $2, $3, $4, $5, $6, $7, $8)",
+      {context_.options.device_id, Param::Integer(context_.holder), Param::Integer(device.epoch),
+       device.base.ToText(), device.Encode(), Param::TextArray(ids),
+       Cat("{", Join(snapshots, ","), "}"), Cat("{", Join(tokens, ","), "}")}};
+}
+
+}  // namespace pgrt::internal

@@ -1,0 +1,146 @@
+#include "match/index.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/hash/hash.h"
+
+namespace pgrt::internal {
+namespace {
+
+// Values that an image must have together, each as a part and its hash.
+using Conjunction = std::vector<std::pair<Index::Part, uint64_t>>;
+// An image that matches meets at least one. An empty conjunction is met by all.
+using Alternatives = std::vector<Conjunction>;
+
+// Each length is another lookup for every change.
+constexpr size_t kMaxPrefix = 24;
+
+uint64_t HashText(std::string_view text) { return absl::Hash<absl::string_view>()(ToAbsl(text)); }
+
+uint64_t MixHash(uint64_t hash, uint64_t value) { return hash * 0x9E3779B97F4A7C15U + value; }
+
+bool Narrows(const Alternatives& alternatives) {
+  return std::none_of(alternatives.begin(), alternatives.end(),
+                      [](const Conjunction& conjunction) { return conjunction.empty(); });
+}
+
+Alternatives LeafAlternatives(const Term& term, const Operands& operands) {
+  if (term.exact && (term.op == Operator::kEq || term.op == Operator::kIn)) {
+    Alternatives alternatives;
+    for (const std::string_view key : operands.list(term.slot)) {
+      alternatives.push_back({{{term.column->name, term.kind, 0}, HashText(key)}});
+    }
+    return alternatives;
+  }
+  if (term.exact && term.op == Operator::kLike) {
+    const std::string_view prefix = LikePrefix(operands.at(term.slot)).substr(0, kMaxPrefix);
+    if (!prefix.empty())
+      return {{{{term.column->name, term.kind, prefix.size()}, HashText(prefix)}}};
+  }
+  return {{}};
+}
+
+Alternatives AlternativesOf(const Term& term, const Operands& operands) {
+  if (!IsLogical(term.op)) return LeafAlternatives(term, operands);
+  if (term.op == Operator::kNot) return {{}};
+  // Of an AND, every single conjunction counts, and the shortest choice among several.
+  Conjunction common;
+  std::optional<Alternatives> choice;
+  Alternatives any;
+  for (const Term& child : term.children) {
+    Alternatives own = AlternativesOf(child, operands);
+    if (term.op == Operator::kOr) {
+      if (!Narrows(own)) return {{}};
+      any.insert(any.end(), own.begin(), own.end());
+    } else if (own.size() == 1) {
+      common.insert(common.end(), own.front().begin(), own.front().end());
+    } else if (!choice || own.size() < choice->size()) {
+      choice = std::move(own);
+    }
+  }
+  if (term.op == Operator::kOr) return any;
+  if (!choice) return {common};
+  constexpr size_t kEnoughParts = 4;
+  common.resize(std::min(common.size(), kEnoughParts));
+  for (Conjunction& conjunction : *choice) {
+    conjunction.insert(conjunction.end(), common.begin(), common.end());
+  }
+  return *std::move(choice);
+}
+
+using IndexKey = std::pair<std::vector<Index::Part>, uint64_t>;
+
+// Never empty, so that a filter which matches no row is still found for a truncation or a gap.
+std::vector<IndexKey> KeysOf(const Filter& filter) {
+  std::vector<IndexKey> keys;
+  for (Conjunction& conjunction : AlternativesOf(filter.shape->condition, filter.operands)) {
+    std::sort(conjunction.begin(), conjunction.end());
+    IndexKey& key = keys.emplace_back();
+    for (auto& value : conjunction) {
+      key.first.push_back(std::move(value.first));
+      key.second = MixHash(key.second, value.second);
+    }
+  }
+  // With no parts, every image hashes to zero.
+  if (keys.empty()) keys.push_back({{}, 1});
+  std::sort(keys.begin(), keys.end());
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  return keys;
+}
+
+}  // namespace
+
+void Index::Add(Entry& entry) {
+  for (const IndexKey& key : KeysOf(*entry.filter)) {
+    Bucket& bucket = probes_[key.first][key.second];
+    entry.place = static_cast<uint32_t>(bucket.size());
+    bucket.push_back(&entry);
+  }
+}
+
+void Index::Remove(Entry& entry) {
+  for (const IndexKey& key : KeysOf(*entry.filter)) {
+    Buckets& buckets = probes_[key.first];
+    Bucket& bucket = buckets[key.second];
+    const bool known = entry.place < bucket.size() && bucket[entry.place] == &entry;
+    auto* place = known ? &bucket[entry.place] : std::find(bucket.begin(), bucket.end(), &entry);
+    *place = bucket.back();
+    (*place)->place = static_cast<uint32_t>(place - bucket.begin());
+    bucket.pop_back();
+    if (bucket.empty()) buckets.erase(key.second);
+    if (buckets.empty()) probes_.erase(key.first);
+  }
+}
+
+void Index::FindCandidates(const Image& image, std::vector<const Bucket*>& found) const {
+  std::string scratch;
+  for (const auto& probe : probes_) {
+    uint64_t hash = 0;
+    bool lacking = false;
+    for (const Part& part : probe.first) {
+      const std::string_view json = image.Find(part.column);
+      lacking = lacking || json.empty();
+      const std::string_view text = ScalarText(json, scratch);
+      hash = MixHash(hash, HashText(part.prefix > 0 ? text.substr(0, part.prefix)
+                                                    : EqualityKey(part.kind, text)));
+    }
+    if (lacking) {
+      for (const auto& bucket : probe.second) found.push_back(&bucket.second);
+    } else if (const auto bucket = probe.second.find(hash); bucket != probe.second.end()) {
+      found.push_back(&bucket->second);
+    }
+  }
+}
+
+void Index::FindAll(std::vector<const Bucket*>& found) const {
+  for (const auto& probe : probes_) {
+    for (const auto& bucket : probe.second) found.push_back(&bucket.second);
+  }
+}
+
+bool IsIndexed(const Filter& filter) {
+  return Narrows(AlternativesOf(filter.shape->condition, filter.operands));
+}
+
+}  // namespace pgrt::internal

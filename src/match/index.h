@@ -1,0 +1,64 @@
+#ifndef PGRT_MATCH_INDEX_H_
+#define PGRT_MATCH_INDEX_H_
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "log/page.h"
+#include "match/filter.h"
+
+namespace pgrt::internal {
+
+// One distinct filter in an index.
+struct Entry {
+  static constexpr uint32_t kNone = std::numeric_limits<uint32_t>::max();
+
+  const Filter* filter = nullptr;
+  // Its place in its bucket, if it is in only one.
+  uint32_t place = 0;
+  // While a page is being matched: its latest hit.
+  uint32_t last_hit = kNone;
+};
+
+// Finds the filters of one table that an image could match, by hashing the values of their
+// equality, IN and LIKE-prefix terms. The cost grows with the sets of columns indexed, not with the
+// filters. For one thread at a time.
+class Index {
+ public:
+  using Bucket = absl::InlinedVector<Entry*, 2>;
+
+  // A column's equality key or, if `prefix` is not zero, that many bytes of its text.
+  struct Part {
+    auto operator<=>(const Part&) const = default;
+
+    std::string column;
+    ValueKind kind;
+    size_t prefix;
+  };
+
+  bool empty() const { return probes_.empty(); }
+  void Add(Entry& entry);
+  void Remove(Entry& entry);
+
+  // These add buckets to `found`. An entry may be in several.
+  void FindCandidates(const Image& image, std::vector<const Bucket*>& found) const;
+  void FindAll(std::vector<const Bucket*>& found) const;
+
+ private:
+  using Buckets = absl::flat_hash_map<uint64_t, Bucket>;
+
+  // Filters without an indexable term are under no parts at all.
+  std::map<std::vector<Part>, Buckets> probes_;
+};
+
+// Whether changes that lack its indexed values cost the filter nothing.
+bool IsIndexed(const Filter& filter);
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_MATCH_INDEX_H_
