@@ -37,8 +37,9 @@ Statement ActAs(const Identity& identity, Millis timeout, const char* date_order
     pairs.emplace_back(setting.second);
   }
   return {
-      "SELECT pg_catalog.count(pg_catalog.set_config(($1::text[])[n], $1[n + 1], true)) "
-      "FROM pg_catalog.generate_series(1, pg_catalog.cardinality($1), 2) n",
+      "SELECT pg_catalog.count(pg_catalog.set_config(($1::text[])[n], ($1::text[])[n + 1], "
+ "true)) "
+      "FROM pg_catalog.generate_series(1, pg_catalog.cardinality($1::text[]), 2) n",
       {Param::TextArray(pairs)}};
 }
 

@@ -25,9 +25,13 @@ std::optional<Op> OpOf(const Hit& hit, const Event& event, const Shape& shape) {
 
 }  // namespace
 
-PayloadRef MakeGap(GapReason reason, PositionRef position) {
-  return std::make_shared<const Payload>(
-      Payload{.kind = BatchKind::kGap, .reason = reason, .position = std::move(position)});
+PayloadRef MakeSignal(BatchKind kind, PositionRef position, GapReason reason, absl::Status error) {
+  auto signal = std::make_shared<Payload>();
+  signal->kind = kind;
+  signal->position = std::move(position);
+  signal->reason = reason;
+  signal->error = std::move(error);
+  return signal;
 }
 
 std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape,

@@ -85,8 +85,7 @@ absl::Status Stream::SendInitial(Subscriber& subscriber, PayloadRef payload,
 }
 
 void Stream::SendReady(Subscriber& subscriber, const PositionRef& start) {
-  auto ready =
-      std::make_shared<const Payload>(Payload{.kind = BatchKind::kReady, .position = start});
+  PayloadRef ready = MakeSignal(BatchKind::kReady, start);
   const Lock lock(mutex_);
   if (subscriber.ended) return;
   subscriber.floor = start;
@@ -215,7 +214,7 @@ void Stream::SendGap(Subscriber& subscriber, GapReason reason, PositionRef posit
   } else {
     subscriber.loose_gap = subscriber.sent + 1;
   }
-  Push(subscriber, MakeGap(reason, subscriber.floor));
+  Push(subscriber, MakeSignal(BatchKind::kGap, subscriber.floor, reason));
   ++hub_->monitor.gaps;
   Announce();
 }
@@ -254,8 +253,7 @@ void Stream::EndLocked(Subscriber& subscriber, const absl::Status& status, bool 
   if (!subscriber.silent) {
     if (!status.ok()) ++hub_->monitor.errors;
     Push(subscriber,
-         std::make_shared<const Payload>(Payload{
-             .kind = status.ok() ? BatchKind::kClosed : BatchKind::kError, .error = status}));
+         MakeSignal(status.ok() ? BatchKind::kClosed : BatchKind::kError, nullptr, GapReason::kNone, status));
     Announce();
   }
   may_load_.notify_all();
