@@ -22,18 +22,30 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT nspowner::regrole FROM pg_namespace WHERE nspname = 'postg_realtime'
 $$;
 
+-- A type, and those that it is made of at any depth.
+CREATE OR REPLACE FUNCTION postg_realtime.reached_types(p_type oid) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+  IF p_type < 16384 THEN
+    RETURN ARRAY[p_type];
+  END IF;
+  RETURN ARRAY(
+    WITH RECURSIVE reached(type) AS (
+      SELECT p_type
+      UNION
+      SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(
+        SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0))
+      FROM reached JOIN pg_type ON oid = type)
+    SELECT type FROM reached);
+END
+$$;
+
 -- Whether making an image could run code that the schema's owner has no reason to trust.
 CREATE OR REPLACE FUNCTION postg_realtime.may_run_foreign_code(p_table regclass) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  WITH RECURSIVE reached(type) AS (
-    SELECT reltype FROM pg_class WHERE oid = p_table
-    UNION
-    SELECT unnest(ARRAY[typbasetype, typelem]
-                  || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0))
-    FROM reached JOIN pg_type ON oid = type)
   SELECT EXISTS (
-    SELECT FROM reached JOIN pg_type t ON t.oid = type
-    WHERE t.oid >= 16384 AND (
+    SELECT FROM pg_class c, unnest(reached_types(reltype)) type JOIN pg_type t ON t.oid = type
+    WHERE c.oid = p_table AND t.oid >= 16384 AND (
       NOT pg_has_role(typowner, schema_owner(), 'USAGE')
       OR EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid AND casttarget = 'json'::regtype)))
 $$;

@@ -22,8 +22,9 @@ BEGIN
     ARRAY(SELECT concat(c.oid, ':', c.xmin, ':', c.cmin, ':', n.xmin)
           FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
           WHERE c.oid = ANY (tree) ORDER BY c.oid),
-    ARRAY(SELECT concat(xmin, ':', attname, ':', atttypid, ':',
-                        ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = atttypid ORDER BY oid))
+    ARRAY(SELECT concat(xmin, ':', attname, ':', atttypid, CASE WHEN atttypid >= 16384 THEN (
+            SELECT sum(hashtextextended(enumlabel, oid::bigint)) FROM pg_enum
+            WHERE enumtypid = ANY (ARRAY(SELECT unnest(reached_types(atttypid))))) END)
           FROM pg_attribute WHERE attrelid = p_table AND attnum > 0 ORDER BY attnum),
     ARRAY(SELECT concat(xmin, tgenabled) FROM pg_trigger WHERE tgrelid = ANY (tree) ORDER BY oid),
     ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = p_table AND indisprimary),
@@ -31,11 +32,31 @@ BEGIN
 END
 $$;
 
+-- By relation, the catalog row versions of a table's row triggers. They show that a trigger was
+-- disabled, or a partition detached, even if that has been undone since.
+CREATE OR REPLACE FUNCTION postg_realtime.trigger_versions(p_table postg_realtime.tables)
+RETURNS jsonb LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT coalesce(jsonb_object_agg(tgrelid, versions), '{}') FROM (
+    SELECT tgrelid, string_agg(xmin::text, ',' ORDER BY tgname) AS versions FROM pg_trigger
+    WHERE tgrelid IN (SELECT unnest(postg_realtime.table_tree(p_table.relation)))
+      AND starts_with(tgname, format('!pgrt_%s_', p_table.id))
+      AND tgname <> format('!pgrt_%s_truncate', p_table.id)
+    GROUP BY tgrelid) relations
+$$;
+
+-- Whether two objects have different values under some key that both have.
+CREATE OR REPLACE FUNCTION postg_realtime.disagree(a jsonb, b jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT EXISTS (SELECT FROM jsonb_each(a) WHERE value <> b->key)
+$$;
+
 -- What subscribers' copies depend on.
 CREATE OR REPLACE FUNCTION postg_realtime.table_layout(p_table postg_realtime.tables) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
   SELECT jsonb_build_object(
-    'oid', c.oid, 'name', c.oid::regclass, 'file', relfilenode,
+    'oid', c.oid, 'name', c.oid::regclass,
+    'files', (SELECT jsonb_object_agg(oid, relfilenode) FROM pg_class WHERE oid = ANY (tree)),
+    'triggers', postg_realtime.trigger_versions(p_table),
     'key', ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = c.oid
                    AND attname = ANY (postg_realtime.key_columns(c.oid)) ORDER BY 1),
     'partitions', tree[2:],
@@ -50,7 +71,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
         'expression', (SELECT md5(adbin::text) FROM pg_attrdef
                        WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> ''),
         'labels', (SELECT coalesce(jsonb_object_agg(oid, enumlabel), '{}') FROM pg_enum
-                   WHERE enumtypid = atttypid))), '{}')
+                   WHERE enumtypid IN (
+                     SELECT unnest(postg_realtime.reached_types(atttypid)))))), '{}')
       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))
   FROM pg_class c, postg_realtime.table_tree(c.oid) tree WHERE c.oid = p_table.relation
 $$;
@@ -109,6 +131,7 @@ DECLARE
 BEGIN
   IF (was->'name', was->'key', was->'enabled')
         IS DISTINCT FROM (p_layout->'name', p_layout->'key', p_layout->'enabled')
+      OR disagree(was->'triggers', p_layout->'triggers')
       OR NOT (p_layout->'partitions') @> (was->'partitions')
       OR EXISTS (SELECT FROM jsonb_array_elements_text(p_layout->'partitions') p
                  WHERE NOT (was->'partitions') ? p AND NOT was_born_a_partition(p::oid)) THEN
@@ -129,7 +152,7 @@ BEGIN
     ELSE o.value - '{version,labels}'::text[] <> n.value - '{version,labels}'::text[]
       OR NOT (n.value->'labels') @> (o.value->'labels')
       -- ALTER TYPE ... USING can rewrite values and keep their type.
-      OR o.value->'version' <> n.value->'version' AND was->'file' <> p_layout->'file'
+      OR o.value->'version' <> n.value->'version' AND disagree(was->'files', p_layout->'files')
   END;
   IF changed IS NOT NULL OR dropped IS NOT NULL THEN
     PERFORM append_event(p_table.id, 'G', jsonb_build_object(
@@ -192,6 +215,7 @@ BEGIN
   BEGIN
     PERFORM apply_capture(t, installed_row_filter(t, 'insert'), installed_row_filter(t, 'delete'),
                           false, p_lock_attempts);
+    layout := jsonb_set(layout, '{triggers}', trigger_versions(t));
   EXCEPTION
     WHEN lock_not_available THEN
       digest := NULL;
