@@ -74,10 +74,12 @@ void PgrtReader::Accumulate(absl::FunctionRef<void()> write) {
   // backlog.
   gate_.Run("BEGIN; LOCK postg_realtime.libpgrt_witness IN ACCESS EXCLUSIVE MODE");
   held_ = true;
-  gate_.Await(
-      "SELECT EXISTS (SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)) "
-      "AND NOT granted)",
-      "the device to reach the lock");
+  // Otherwise the clock could include the rest of an idle wait. Heartbeats stop at the lock too.
+  gate_.Await(R"(
+    SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE '%read_log%'
+                     AND pg_backend_pid() = ANY (pg_blocking_pids(pid))),
+           pg_stat_clear_snapshot())",
+              "the device to reach the lock");
   const pgrt::Statistics before = device_->statistics();
   write();
   const pgrt::Statistics after = device_->statistics();
