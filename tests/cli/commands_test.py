@@ -81,7 +81,7 @@ class AdministrationTest(CommandTest):
             SELECT postg_realtime.make_subscribable('app.contacts');
             INSERT INTO postg_realtime.subscriptions (worker_device_id, topic)
             VALUES ('gone', 'app.contacts.*');
-            UPDATE postg_realtime.active_devices SET last_activity_at = now() - interval '9d'""")
+            UPDATE postg_realtime.config SET device_timeout = '1 ms'""")
         done = self.pgrt("maintain")
         self.assertEqual(done.stdout + done.stderr, "")
         self.assertEqual(self.sql("SELECT count(*) FROM postg_realtime.subscriptions"), "0")

@@ -6,7 +6,7 @@ import tempfile
 from typing import Any
 
 from command import PGRT, CommandTest, Running
-from database import PATIENCE, wait_until
+from database import PATIENCE, run_sql, wait_until
 
 ACME = '{"table": "app.contacts", "condition": {"org_id": "acme"}}'
 PERMANENT = ["--device=audit", '{"table": "app.contacts", "name": "all"}']
@@ -134,11 +134,13 @@ class WatchTest(CommandTest):
         self.watch(*PERMANENT)
         self.assertEqual((first.batch()["code"], first.wait()), ("aborted", 1))
 
-    def test_a_lost_connection_is_a_warning(self) -> None:
+    def test_an_outage_is_a_warning(self) -> None:
         watch = self.watch(ACME)
-        self.sql("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-                    WHERE datname = current_database() AND pid <> pg_backend_pid()""")
+        run_sql("postgres", f"""ALTER DATABASE {self.database} ALLOW_CONNECTIONS false;
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = '{self.database}'""")
         wait_until("a warning", lambda: "pgrt: warning: " in watch.errors())
+        run_sql("postgres", f"ALTER DATABASE {self.database} ALLOW_CONNECTIONS true")
         self.add_contact("Ada")
         self.assertEqual(names(watch.batch()), ["Ada"])
 

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import textwrap
 import time
-import unittest
+from functools import partialmethod
 from pathlib import Path
 
 from database import BUILD, PATIENCE, ROOT, DatabaseTest, run_sql
@@ -21,63 +21,41 @@ def code_blocks(page: Path, *languages: str) -> list[str]:
     return [textwrap.dedent(code) for _, language, code in blocks if language in languages]
 
 
-def package_flags(package: str) -> list[str]:
-    """Meson describes the library in the build folder by these files."""
-    return shlex.split(subprocess.check_output(
-        ["pkg-config", f"--with-path={BUILD}/meson-uninstalled", "--cflags", "--libs", package],
-        text=True))
+def library_flags(compiler: list[str]) -> list[str]:
+    """What pkg-config would give for the library in the build folder."""
+    flags = [f"-I{ROOT}/include", f"-L{BUILD}", "-lpgrt", f"-Wl,-rpath,{BUILD}"]
+    if compiler == CPP_COMPILER:
+        flags += shlex.split(subprocess.check_output(
+            ["pkg-config", "--cflags", "--libs", "absl_statusor", "absl_function_ref"], text=True))
+    return flags
 
 
-class PageTest(DatabaseTest):
-    def __init__(self, label: str) -> None:
-        super().__init__()
-        self.label = label
-
-    def id(self) -> str:
-        return self.label
-
-    def __str__(self) -> str:
-        return self.label
-
-    def setUp(self) -> None:
-        super().setUp()
-        self.create_contacts()
-        subprocess.run([str(BUILD / "pgrt"), "install"], env=self.environment, check=True,
-                       stdout=subprocess.DEVNULL)
-        self.sql("SELECT postg_realtime.make_subscribable('app.contacts')")
-
-
-class SqlTest(PageTest):
-    def __init__(self, label: str, blocks: list[str]) -> None:
-        super().__init__(label)
-        self.blocks = blocks
+class ManualTest(DatabaseTest):
+    """Gets a test for each example from `add_tests`."""
 
     def setUp(self) -> None:
         # Roles outlive a database, and two pages may create the same one.
         self.addCleanup(run_sql, "postgres", r"""
             SELECT format('DROP ROLE %I', rolname) FROM pg_roles WHERE oid >= 16384 \gexec""")
         super().setUp()
-        self.sql("CREATE ROLE app_user; CREATE ROLE app_device LOGIN")
+        self.create_contacts()
+        subprocess.run([str(BUILD / "pgrt"), "install"], env=self.environment, check=True,
+                       stdout=subprocess.DEVNULL)
+        self.sql("""SELECT postg_realtime.make_subscribable('app.contacts');
+                    CREATE ROLE app_user; CREATE ROLE app_device LOGIN""")
 
-    def runTest(self) -> None:
-        for block in self.blocks:
+    def run_blocks(self, blocks: list[str]) -> None:
+        for block in blocks:
             self.sql(block)
 
-
-class ProgramTest(PageTest):
-    """A program passes if it prints a contact that was inserted, and does not fail."""
-
-    def __init__(self, label: str, compiler: list[str], package: str, source: str) -> None:
-        super().__init__(label)
-        self.compiler, self.package, self.source = compiler, package, source
-
-    def runTest(self) -> None:
+    def run_program(self, compiler: list[str], source: str) -> None:
+        """A program passes if it prints a contact that was inserted, and does not fail."""
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         program, output = folder / "program", folder / "output"
         compiled = subprocess.run(
-            [*self.compiler, "-Wall", "-Wextra", "-Werror", "-", "-o", str(program),
-             *package_flags(self.package), f"-Wl,-rpath,{BUILD}"],
-            input=self.source, capture_output=True, text=True)
+            [*compiler, "-Wall", "-Wextra", "-Werror", "-", "-o", str(program),
+             *library_flags(compiler)],
+            input=source, capture_output=True, text=True)
         self.assertEqual(compiled.returncode, 0, compiled.stderr)
 
         with output.open("w") as file, subprocess.Popen(
@@ -94,16 +72,16 @@ class ProgramTest(PageTest):
         self.assertIn("Ada Example", output.read_text())
 
 
-def load_tests(loader: unittest.TestLoader, found: unittest.TestSuite,
-               pattern: str) -> unittest.TestSuite:
-    suite = unittest.TestSuite()
-    for page in PAGES:
-        if blocks := code_blocks(page, "sql"):
-            suite.addTest(SqlTest(f"the SQL of {page.name}", blocks))
-        for languages, compiler, package in [(["c"], C_COMPILER, "pgrt"),
-                                             (["cpp", "c++"], CPP_COMPILER, "pgrt-cpp")]:
-            for source in code_blocks(page, *languages):
-                if re.search(r"\bint main\(", source):
-                    label = f"{page.name}: {source.splitlines()[0]}"
-                    suite.addTest(ProgramTest(label, compiler, package, source))
-    return suite
+def add_tests(page: Path) -> None:
+    name = "test_" + re.sub(r"\W", "_", page.stem)
+    if blocks := code_blocks(page, "sql"):
+        setattr(ManualTest, f"{name}_sql", partialmethod(ManualTest.run_blocks, blocks))
+    for languages, compiler in [(["c"], C_COMPILER), (["cpp", "c++"], CPP_COMPILER)]:
+        for number, source in enumerate(code_blocks(page, *languages), start=1):
+            if re.search(r"\bint main\(", source):
+                setattr(ManualTest, f"{name}_{languages[0]}_{number}",
+                        partialmethod(ManualTest.run_program, compiler, source))
+
+
+for manual_page in PAGES:
+    add_tests(manual_page)
