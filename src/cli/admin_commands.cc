@@ -46,14 +46,15 @@ std::string FormatAge(int64_t milliseconds) {
 }
 
 std::string DescribeDevices(const std::vector<DatabaseStatus::DeviceRow>& devices) {
-  if (devices.empty()) return "No devices.\n";
   TableCells rows = {{"DEVICE", "STATE", "SEEN", "LAG", "TEMPORARY", "PERMANENT"}};
   for (const auto& device : devices) {
+    // Each run under a random id leaves such a row until maintenance removes it.
+    if (device.state == "stopped" && device.permanent_subscriptions == 0) continue;
     rows.push_back({device.id, device.state, FormatAge(device.seen_ms_ago) + " ago",
                     FormatAge(device.lag_ms), std::to_string(device.temporary_subscriptions),
                     std::to_string(device.permanent_subscriptions)});
   }
-  return AlignColumns(std::move(rows));
+  return rows.size() == 1 ? "No devices in use.\n" : AlignColumns(std::move(rows));
 }
 
 std::string DescribeTables(const std::vector<DatabaseStatus::TableRow>& tables) {

@@ -22,8 +22,12 @@ std::string TrimSpec(absl::string_view text) {
 
 absl::StatusOr<SubscriptionSpec> ParseSpecText(const std::string& text) {
   // No table name starts with either.
-  if (text.starts_with('{') || text.starts_with('[')) return SubscriptionSpec::FromJson(text);
-  return SubscriptionSpec{.table = text};
+  if (!text.starts_with('{') && !text.starts_with('[')) return SubscriptionSpec{.table = text};
+  if (text.starts_with('[') || !text.ends_with('}')) {
+    return absl::InvalidArgumentError(
+        "malformed JSON spec: write one whole object, {...}, on each line or in each argument");
+  }
+  return SubscriptionSpec::FromJson(text);
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path) {

@@ -52,6 +52,7 @@ class WatchTest(CommandTest):
             self.assertEqual(watch.stop(how), 0)
             self.assertEqual([batch["kind"] for batch in watch.remaining_batches()], ["closed"])
             self.assertEqual((watch.errors(), self.count_subscriptions()), ("", 0))
+        self.assertIn("No devices in use.", self.pgrt("status").stdout)
 
     def test_an_idle_watch_ends_when_its_reader_goes(self) -> None:
         watch = self.watch(ACME)
@@ -113,7 +114,7 @@ class WatchTest(CommandTest):
         answers = {batch["spec"]: batch.get("code") for batch in (watch.batch() for _ in range(6))}
         self.assertEqual(answers, {1: None, 4: "not_found",
                                    **dict.fromkeys([2, 3, 5, 6], "invalid_argument")})
-        self.assertIn(f"{path}:2: ", watch.errors())
+        self.assertIn(f"{path}:2: malformed JSON spec: write one whole object", watch.errors())
         self.assertNotIn("\x1b", watch.errors())
         self.add_contact("Ada")
         self.assertEqual(names(watch.batch()), ["Ada"])
