@@ -54,7 +54,8 @@ run_node_tests() {
     awk '{ print; fflush() }
          $1 == "ℹ" && $2 == "pass" { passed = $3 }
          $1 == "ℹ" && ($2 == "fail" || $2 == "cancelled") { failed += $3 }
-         END { printf "%d passed, %d failed\n", passed, failed; exit (failed > 0 || passed == 0) }'
+         END { if (passed == 0 && failed == 0) failed = 1  # Node died before its summary.
+               printf "%d passed, %d failed\n", passed, failed; exit (failed > 0) }'
 }
 
 lint_node_package() {

@@ -27,7 +27,8 @@ function loadLibrary() {
   }
   const path = process.env.PGRT_LIBRARY || SONAME;
   try {
-    return koffi.load(path);
+    // Node exports its own simdjson, Abseil and OpenSSL, which must not stand in for the library's.
+    return koffi.load(path, { deep: true });
   } catch (cause) {
     throw new PgrtError(
       'not_found',

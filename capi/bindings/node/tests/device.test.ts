@@ -49,9 +49,12 @@ test('the event loop runs while a call waits for the database, and closing waits
   await sql.query('CREATE TABLE locked (id int PRIMARY KEY)');
   await sql.query('BEGIN; LOCK TABLE locked');
   const waiting = device.makeSubscribable('public.locked');
-  await eventually(
-    async () => (await sql.query('SELECT FROM pg_locks WHERE NOT granted')).rows.length > 0,
-  );
+  await eventually(async () => {
+    const others = await sql.query(`SELECT FROM pg_stat_activity
+      WHERE query LIKE '%make_subscribable%' AND state = 'active' AND pid <> pg_backend_pid()`);
+    await sql.query('SELECT pg_stat_clear_snapshot()');
+    return others.rows.length > 0;
+  });
   const closing = device.close();
   await sql.query('COMMIT');
   await waiting;
@@ -81,7 +84,7 @@ test('a lost connection is logged, and delivery goes on', async (t) => {
     WHERE datname = current_database() AND pid <> pg_backend_pid()`);
   await sql.query('INSERT INTO notes VALUES (1)');
   assert.deepEqual(ids(await takeItems(stream, 1)), [1]);
-  assert.ok(device.takeLogs().some(({ level }) => level !== 'info'));
+  await eventually(() => device.takeLogs().some(({ level }) => level !== 'info'));
 });
 
 test('closed objects give errors, in any order, and leak no descriptor', async (t) => {
