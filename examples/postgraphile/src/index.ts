@@ -71,7 +71,12 @@ export const PgRealtimePlugin: GraphileConfig.Plugin = {
       // Installs the SQL, and shows a bad option or a missing library, before the first client.
       async setPreset(next, { resolvedPreset }) {
         const main = resolvedPreset.pgServices?.find((service) => service.name === 'main');
-        if (main) await hubFor(main, resolvedPreset).start();
+        try {
+          if (main) await hubFor(main, resolvedPreset).start();
+        } catch (error) {
+          // Thrown, it would silently disable queries too. The next subscription tries again.
+          console.error('PgRealtimePlugin: cannot open the device:', error);
+        }
         return next();
       },
     },

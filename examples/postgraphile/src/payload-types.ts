@@ -49,8 +49,13 @@ function notice(
 }
 
 function updateFields(build: GraphileBuild.Build, { names, columns }: Table): Fields {
-  const changedFields = ({ patch }: Update): string[] => {
-    return [...columns].filter(([, column]) => column in patch.changed).map(([field]) => field);
+  const planChanged = ($update: Step): Step => {
+    const { patched } = currentSelection();
+    const changedFields = ({ patch }: Update): string[] =>
+      [...columns]
+        .filter(([, column]) => patched.has(column) && Object.hasOwn(patch.changed, column))
+        .map(([field]) => field);
+    return lambda($update as Step<Update>, changedFields, true);
   };
   return {
     key: {
@@ -62,7 +67,7 @@ function updateFields(build: GraphileBuild.Build, { names, columns }: Table): Fi
       type: listOf(GraphQLString),
       description:
         'The selected fields that `patch` sets, which tells "now null" from "unchanged".',
-      plan: ($update) => lambda($update as Step<Update>, changedFields, true),
+      plan: planChanged,
     },
     entered: {
       type: new GraphQLNonNull(GraphQLBoolean),

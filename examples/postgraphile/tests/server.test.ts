@@ -44,8 +44,15 @@ test('the example server does what its greeting says, and stops on a signal', as
   assert.deepEqual(await once(child, 'exit'), [0, null]);
 });
 
-test('a bad option stops the server from starting', async () => {
-  await assert.rejects(startServer({ pgRealtime: { pollIntervalMs: -1 } }), /poll_interval_ms/);
+test('a device that cannot open is logged, and fails subscriptions but not queries', async (t) => {
+  const log = t.mock.method(console, 'error', () => undefined);
+  const server = await startServer({ pgRealtime: { pollIntervalMs: -1 } });
+  t.after(() => server.close());
+  assert.match(String(log.mock.calls[0]?.arguments[1]), /poll_interval_ms/);
+  const client = connect(t, {}, server.address);
+  const error = await client.run('subscription { contactsCreated { ready } }').error();
+  assert.equal(error.code, 'UNAVAILABLE');
+  assert.deepEqual(await client.run('{ allPlains { totalCount } }').event(), { totalCount: 0 });
 });
 
 test("the device's options come from the preset and the pool", () => {
