@@ -42,6 +42,8 @@ void OpenTransaction(const Settings& settings, Report& report) {
   const Phase after(absl::StrCat("after ", settings.open_transaction_seconds, " s open"));
   Rig rig(settings, Side::kLibpgrt, settings.Scaled(1000));
   rig.AddReader();
+  // Cold backends would flatter the comparison.
+  rig.RunFlatOut(settings.Scaled(5000));
   MeasurePhase(settings, rig, before, report);
   rig.WithOpenTransaction([&] {
     const Stopwatch open;
