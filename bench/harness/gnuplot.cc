@@ -87,7 +87,7 @@ std::string LineScript(const Report& report, const Plot& plot) {
         side, kSideNames[side], kSideColors.at(side)));
   }
   const double right = *std::max_element(plot.x.begin(), plot.x.end());
-  return script + absl::StrFormat(R"(set key above
+  return script + absl::StrFormat(R"(set key top left Left reverse
 set grid ytics linetype 1 linecolor "#e4e4e4"
 set xlabel "%s"
 set ylabel "%s"
