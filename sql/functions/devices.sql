@@ -35,7 +35,8 @@ DECLARE
 BEGIN
   epoch := coalesce(current_epoch(), sync_epoch());
   SELECT * INTO d FROM active_devices WHERE name = p_device FOR UPDATE;
-  IF d.holder > p_holder THEN
+  -- A heartbeat that was under way when its device closed must not bring it back.
+  IF d.holder > p_holder OR d.holder = p_holder AND d.state = 'stopped' THEN
     state := 'fenced';
     RETURN;
   ELSIF d.holder = p_holder THEN
@@ -57,8 +58,8 @@ END
 $$;
 
 -- Stores a device's position together with those of its permanent subscriptions that have changed.
--- A NULL in `p_seens` makes that one follow the device. Does nothing for a fenced holder, or for
--- positions from another epoch.
+-- A NULL in `p_seens` makes that one follow the device. Does nothing for a holder that is fenced or
+-- has closed, or for positions from another epoch.
 -- Writes: active_devices, subscriptions.
 CREATE OR REPLACE FUNCTION postg_realtime.store_positions(
   p_device text, p_holder bigint, p_epoch bigint, p_seen pg_snapshot, p_position text,
@@ -72,7 +73,7 @@ BEGIN
   UPDATE active_devices
   SET epoch = p_epoch, seen = p_seen, position = p_position,
       target = NULL, last_id = NULL, upper_id = NULL
-  WHERE name = p_device AND holder = p_holder;
+  WHERE name = p_device AND holder = p_holder AND state <> 'stopped';
   IF FOUND AND p_ids <> '{}' THEN
     UPDATE subscriptions s
     SET follows_device = moved.seen IS NULL, epoch = p_epoch, seen = coalesce(moved.seen, p_seen),

@@ -138,7 +138,7 @@ $$;
 -- at work returns at once. Commit soon after: readers wait for a truncation.
 CREATE OR REPLACE FUNCTION postg_realtime.maintain_events_table() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
-SET lock_timeout = '1s' AS $$
+SET lock_timeout = '1s' SET jit = off AS $$
 DECLARE
   settings config;
   retired ring;

@@ -15,7 +15,8 @@ $$;
 
 -- Devices, tables, the log's size and problems, as `pgrt status` shows them.
 CREATE OR REPLACE FUNCTION postg_realtime.status() RETURNS jsonb
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
+SET jit = off AS $$
   WITH counts AS (
     SELECT worker_device_id COLLATE "default" AS name,
            count(*) FILTER (WHERE is_temporary) AS temporary,

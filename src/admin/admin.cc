@@ -30,18 +30,21 @@ absl::StatusOr<Result> RunOnInstalled(DeviceOptions options, const char* sql) {
 
 constexpr char kUninstall[] = R"sql(
 DO $$
+DECLARE
+  ddl text;
+  relations oid[];
 BEGIN
   PERFORM pg_catalog.pg_advisory_xact_lock(x'70677274'::integer, 1);
   IF pg_catalog.to_regnamespace('postg_realtime') IS NULL THEN
     RETURN;
   END IF;
   -- The triggers go first: a writer locks its own table before the log.
-  PERFORM postg_realtime.run_ddl_gently(
-    (SELECT coalesce(string_agg(postg_realtime.drop_capture_ddl(id), ''), '')
-     FROM postg_realtime.tables) || 'DROP SCHEMA postg_realtime CASCADE',
-    ARRAY(SELECT unnest(postg_realtime.table_tree(relation)) FROM postg_realtime.tables
-          WHERE active) || 'postg_realtime.events'::regclass::oid,
-    true, 10);
+  ddl := (SELECT coalesce(string_agg(postg_realtime.drop_capture_ddl(id), ''), '')
+          FROM postg_realtime.tables) || 'DROP SCHEMA postg_realtime CASCADE';
+  relations := ARRAY(SELECT unnest(postg_realtime.table_tree(relation)) FROM postg_realtime.tables
+                     WHERE active) || 'postg_realtime.events'::regclass::oid;
+  -- A statement of its own, since a table cannot be dropped while a query reads it.
+  PERFORM postg_realtime.run_ddl_gently(ddl, relations, true, 10);
 END
 $$)sql";
 

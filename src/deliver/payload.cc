@@ -6,7 +6,8 @@
 namespace pgrt::internal {
 namespace {
 
-GapReason GapOf(const Hit& hit) {
+GapReason GapOf(const Hit& hit, const Event& event, const Table& table) {
+  if (table.names_reused_at && table.names_reused_at->Sees(event.xid)) return GapReason::kSchema;
   const Verdict worst = std::max(hit.before, hit.after);
   if (worst == Verdict::kUnreadable) return GapReason::kUnreadable;
   return worst == Verdict::kLacking ? GapReason::kSchema : GapReason::kNone;
@@ -42,7 +43,7 @@ std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape,
   for (const Hit* hit : hits) {
     const Event& event = reply_.page->events[hit->event];
     if (floor && floor->Has(event.xid, event.id)) continue;
-    const GapReason gap = GapOf(*hit);
+    const GapReason gap = GapOf(*hit, event, *shape->table);
     const std::optional<Op> op = gap == GapReason::kNone ? OpOf(*hit, event, *shape) : std::nullopt;
     if (gap == GapReason::kNone ? !op : doomed && gap == GapReason::kSchema) continue;
 

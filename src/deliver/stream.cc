@@ -60,10 +60,12 @@ absl::StatusOr<SubscriberRef> Stream::Enroll(uint64_t tag, const std::string& na
   return subscriber;
 }
 
-void Stream::Accept(Subscriber& subscriber, MatchMode mode) {
+bool Stream::Accept(Subscriber& subscriber, MatchMode mode) {
   const Lock lock(mutex_);
+  if (subscriber.ended && subscriber.silent) return false;
   subscriber.silent = false;
   subscriber.match_mode = static_cast<uint8_t>(mode);
+  return true;
 }
 
 absl::Status Stream::SendInitial(Subscriber& subscriber, PayloadRef payload,
@@ -252,8 +254,8 @@ void Stream::EndLocked(Subscriber& subscriber, const absl::Status& status, bool 
   if (drop_queued) subscriber.settled = subscriber.dropped_through = subscriber.sent;
   if (!subscriber.silent) {
     if (!status.ok()) ++hub_->monitor.errors;
-    Push(subscriber,
-         MakeSignal(status.ok() ? BatchKind::kClosed : BatchKind::kError, nullptr, GapReason::kNone, status));
+    Push(subscriber, MakeSignal(status.ok() ? BatchKind::kClosed : BatchKind::kError, nullptr,
+                                GapReason::kNone, status));
     Announce();
   }
   may_load_.notify_all();
@@ -264,7 +266,11 @@ PositionRef Stream::PositionLocked(const Subscriber& subscriber) {
   if (subscriber.settled < subscriber.sent || subscriber.rewinding || subscriber.ended) {
     return subscriber.acked;
   }
-  return Union(subscriber.cursor != nullptr ? subscriber.cursor->Get() : nullptr, subscriber.floor);
+  const PositionRef sent =
+      Union(subscriber.cursor != nullptr ? subscriber.cursor->Get() : nullptr, subscriber.floor);
+  // A page's batch can be acknowledged before the cursor has moved over that page.
+  const bool comparable = sent && subscriber.acked && subscriber.acked->epoch == sent->epoch;
+  return comparable ? Union(sent, subscriber.acked) : sent;
 }
 
 void Stream::Notify(const Subscriber& subscriber) {

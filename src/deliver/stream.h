@@ -52,7 +52,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // It stays alive until `Forget`. An empty `name` makes it temporary.
   absl::StatusOr<SubscriberRef> Enroll(uint64_t tag, const std::string& name, bool silent);
-  void Accept(Subscriber& subscriber, MatchMode mode);
+  // False if it has ended without a last batch, so that the blocking call has to report that.
+  bool Accept(Subscriber& subscriber, MatchMode mode);
   // Waits for room, and for the subscriber not to be paused.
   absl::Status SendInitial(Subscriber& subscriber, PayloadRef payload, Clock::time_point deadline);
   void SendReady(Subscriber& subscriber, const PositionRef& start);

@@ -14,7 +14,7 @@ namespace {
 // Postgres's own message could quote a row that the role may not see.
 absl::Status ExplainLoadFailure(const Shape& shape, const absl::Status& cause) {
   const std::string sqlstate = SqlState(cause);
-  if (shape.table->policy && !sqlstate.empty() && !IsTransient(cause) &&
+  if (shape.table->row_security && !sqlstate.empty() && !IsTransient(cause) &&
       !absl::IsDeadlineExceeded(cause)) {
     return Restate(cause, absl::StatusCode::kPermissionDenied,
                    Cat("the initial load failed: a policy of ", shape.table->name,
@@ -22,6 +22,35 @@ absl::Status ExplainLoadFailure(const Shape& shape, const absl::Status& cause) {
   }
   return Restate(cause, cause.code(),
                  Cat("the initial load failed: ", Message(cause), "; subscribe again"));
+}
+
+// Whether the table's files are no longer those that the transaction's snapshot knows.
+constexpr char kWasRewritten[] =
+    "SELECT FROM pg_catalog.pg_class WHERE relfilenode <> pg_catalog.pg_relation_filenode(oid) "
+    "AND oid = ANY (ARRAY(SELECT relid::oid FROM pg_catalog.pg_partition_tree($1::text::regclass) "
+    "UNION ALL SELECT $1::text::regclass::oid))";
+
+// Begins the load's transaction and declares its cursor. Returns the position of its snapshot.
+// The snapshot is older than the lock on the table, and a table that was rewritten in between looks
+// empty to it. LOCK TABLE would prevent that, but a role with only column grants may not use it.
+absl::StatusOr<Position> OpenInitialRows(Connection& connection, const Filter& filter,
+                                         Millis timeout) {
+  constexpr int kAttempts = 5;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    PGRT_ASSIGN_OR_RETURN(
+        Position start,
+        ParseNow(connection.Execute(
+            {{"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}, {kSelectNow}}, Millis(0))));
+    PGRT_ASSIGN_OR_RETURN(const Result rewritten,
+                          connection.Execute({ActAs(*filter.identity, timeout),
+                                              {"SET LOCAL cursor_tuple_fraction = 1"},
+                                              DeclareInitialRows(filter),
+                                              {kWasRewritten, {filter.shape->table->name}}},
+                                             timeout));
+    if (rewritten.rows() == 0) return start;
+    PGRT_RETURN_IF_ERROR(connection.Execute({{"ROLLBACK"}}, Millis(0)).status());
+  }
+  return absl::UnavailableError("the table keeps being rewritten or truncated");
 }
 
 }  // namespace
@@ -101,16 +130,7 @@ SubscriberRef Loader::TakeNext(Connection& connection) {
 absl::StatusOr<Position> Loader::Load(Connection& connection, Subscriber& subscriber) {
   if (subscriber.stream->HasEnded(subscriber)) return absl::CancelledError("it has ended");
   const Millis timeout(context_.options.initial_timeout_ms);
-  PGRT_ASSIGN_OR_RETURN(
-      Position start,
-      ParseNow(connection.Execute(
-          {{"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}, {kSelectNow}}, Millis(0))));
-  PGRT_RETURN_IF_ERROR(connection
-                           .Execute({ActAs(*subscriber.filter.identity, timeout),
-                                     {"SET LOCAL cursor_tuple_fraction = 1"},
-                                     DeclareInitialRows(subscriber.filter)},
-                                    timeout)
-                           .status());
+  PGRT_ASSIGN_OR_RETURN(Position start, OpenInitialRows(connection, subscriber.filter, timeout));
   PGRT_RETURN_IF_ERROR(SendPages(connection, subscriber));
   // All rows are out, so it no longer matters how the transaction ends.
   connection.Execute({{"ROLLBACK"}}, Millis(0)).IgnoreError();

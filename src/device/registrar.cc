@@ -34,6 +34,10 @@ absl::StatusOr<PositionRef> ResumePoint(const std::string& token, const Position
   return Share(std::move(after));
 }
 
+absl::Status EndedEarly() {
+  return absl::AbortedError("the subscription ended before it was ready");
+}
+
 absl::Status NameTaken(const std::string& name) {
   return absl::AlreadyExistsError(Cat("subscription ", JsonString(name),
                                       " exists with another spec, or on a table that has been "
@@ -88,7 +92,7 @@ void Registrar::Run() {
 void Registrar::Validate(Attempt& attempt) {
   const Request& request = *attempt.request;
   if (request.subscriber && request.subscriber->stream->HasEnded(*request.subscriber)) {
-    attempt.status = absl::AbortedError("the subscription ended before it was ready");
+    attempt.status = EndedEarly();
     return;
   }
   // A spec that this library wrote is not held to the limits on input.
@@ -238,7 +242,9 @@ void Registrar::Conclude(Attempt& attempt) {
     Stream& stream = *subscriber.stream;
     subscriber.filter = std::move(attempt.filter);
     subscriber.has_row = true;
-    stream.Accept(subscriber, MatchModeOf(subscriber.filter));
+    if (!stream.Accept(subscriber, MatchModeOf(subscriber.filter))) {
+      return Refuse(request, EndedEarly());
+    }
     if (request.purpose == Purpose::kRebind) {
       if (request.access_changed) stream.SendGap(subscriber, GapReason::kSchema, nullptr);
       context_.hub->worker.Post({request.subscriber, kHeldRebinding});

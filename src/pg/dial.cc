@@ -64,8 +64,10 @@ size_t RotateHosts(Keywords& keywords) {
 
 absl::Status Refusal(const PGconn* connection) {
   const std::string message = LibpqMessage(connection);
-  if (PQconnectionNeedsPassword(connection) != 0 ||
-      absl::StrContains(message, "authentication failed")) {
+  // libpq gives no SQLSTATE for a refused connection.
+  const auto says = [&](const char* words) { return absl::StrContains(message, words); };
+  if (PQconnectionNeedsPassword(connection) != 0 || says("authentication failed") ||
+      says("FATAL: role ") || says("pg_hba.conf") || says("permission denied for database")) {
     return absl::PermissionDeniedError(Cat("cannot log in to Postgres: ", message));
   }
   return absl::UnavailableError(

@@ -56,7 +56,7 @@ TEST_CASE_FIXTURE(Readings, "equality and IN are indexed, and need no query") {
 }
 
 TEST_CASE_FIXTURE(Readings, "conditions_sql judges old and new images with its own parameters") {
-  const std::string sql = "e.row_data->>'site' = s.conditions_params[1]";
+  const std::string sql = "s.conditions_params[1] = e.row_data->>'site'";
   Feed& a = SubscribeSql(sql, {"a"});
   Feed& odd = SubscribeSql(sql, {R"(b'",{\})"});
   Feed& both = consumer.Subscribe({.table = "readings",
@@ -99,7 +99,7 @@ TEST_CASE_FIXTURE(Readings, "subscriptions with the same SQL text share one quer
   for (size_t i = 0; i < feeds.size(); ++i) {
     feeds[i] =
         &consumer.SubscribeAsync({.table = "readings",
-                                  .conditions_sql = "e.row_data->>'id' = s.conditions_params[1]",
+                                  .conditions_sql = "s.conditions_params[1] = e.row_data->>'id'",
                                   .conditions_params = {absl::StrCat(i)},
                                   .columns = {"id"}});
   }

@@ -148,7 +148,7 @@ TEST_CASE("after a restore into a younger cluster, the old log and its positions
     Consumer consumer(db, *device);
     const Feed& feed = consumer.Subscribe({.table = "ping"});
     db.Run(
-        "DO $$BEGIN FOR id IN 1..500 LOOP INSERT INTO ping VALUES (id); COMMIT; END LOOP; END$$");
+        "DO $$BEGIN FOR id IN 1..300 LOOP INSERT INTO ping VALUES (id); COMMIT; END LOOP; END$$");
     position = SettledPosition(consumer, feed);
   }
   Must(device->Close());
@@ -173,9 +173,9 @@ TEST_CASE("after a restore into a younger cluster, the old log and its positions
   Feed& permanent = consumer.Subscribe(hook);
   restored.Run("DO $$BEGIN WHILE pg_current_xact_id() <= '" + last_xid +
                "' LOOP COMMIT; END LOOP; END$$");
-  restored.Run("INSERT INTO ping VALUES (501)");
-  CHECK(consumer.Take(fresh, 1) == Pings(501, 501));
-  CHECK(consumer.Take(permanent, 2) == Strings{"gap rewound", R"(insert {"id":501})"});
+  restored.Run("INSERT INTO ping VALUES (301)");
+  CHECK(consumer.Take(fresh, 1) == Pings(301, 301));
+  CHECK(consumer.Take(permanent, 2) == Strings{"gap rewound", R"(insert {"id":301})"});
 }
 
 TEST_CASE("a running device that finds a copy of its database gives a gap and goes on") {

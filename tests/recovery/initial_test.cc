@@ -153,13 +153,20 @@ TEST_CASE("a load that waits for a rewrite of the table sees its rows") {
   db.Insert(1, 3);
   auto device = db.OpenDevice();
   Consumer consumer(db, *device);
-  consumer.Settle();
+  consumer.Subscribe(R"({"table": "ping"})");
   Connection rewriter = db.Connect();
-  rewriter.Run("BEGIN; TRUNCATE ping; INSERT INTO ping VALUES (4), (5)");
-  const Feed& feed = consumer.SubscribeAsync({.table = "ping", .initial = true});
-  consumer.Settle();
+  SUBCASE("by TRUNCATE") { rewriter.Run("BEGIN; TRUNCATE ping; INSERT INTO ping VALUES (4), (5)"); }
+  SUBCASE("by ALTER TABLE") {
+    rewriter.Run("BEGIN; ALTER TABLE ping ADD x float DEFAULT random()");
+  }
+  const Feed& feed = consumer.SubscribeAsync({.table = "ping", .columns = {"id"}, .initial = true});
+  db.WaitFor("SELECT count(*) > 0 FROM pg_locks WHERE relation = 'ping'::regclass AND NOT granted");
   rewriter.Run("COMMIT");
-  CHECK(consumer.Compare(feed, db.JsonRows("SELECT * FROM ping")) == Strings{});
+  consumer.WaitFor(feed, BatchKind::kReady);
+  consumer.PollUntil("all to be live",
+                     [&] { return device->statistics().subscriptions_behind == 0; });
+  consumer.Settle();
+  CHECK(feed.replica.Differences(db.JsonRows("SELECT id FROM ping")) == Strings{});
 }
 
 }  // namespace

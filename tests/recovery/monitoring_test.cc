@@ -31,7 +31,7 @@ TEST_CASE("statistics count what is read, queued and delivered") {
   CHECK(queued.events_read == 10);
   CHECK(queued.queued_items == 11);
   CHECK(queued.queued_bytes >= 80);
-  CHECK(queued.batches_delivered == 4);
+  CHECK(queued.batches_delivered == 2);
   CHECK(JsonMembers(queued.ToJson())["events_read"] == "10");
   CHECK(JsonMembers(queued.ToJson()).size() == 18);
 

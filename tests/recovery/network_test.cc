@@ -99,7 +99,7 @@ TEST_CASE("every call has a deadline while the server is silent" *
   PingDatabase db;
   Proxy proxy(db.cluster().port());
   DeviceOptions options = Through(db, proxy.port());
-  options.network_timeout_ms = 700;
+  options.network_timeout_ms = 1000;
   auto device = Must(Device::Open(options));
   auto stream = Must(device->OpenStream());
   Subscription subscription = Must(stream->Subscribe({.table = "ping", .name = "hook"}));

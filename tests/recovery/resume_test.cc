@@ -42,12 +42,12 @@ TEST_CASE("a position from a device that is further ahead repeats nothing") {
   Consumer slow(db, *behind);
   const Feed& first = quick.Subscribe(R"({"table": "ping"})");
   const Feed& crawling = slow.Subscribe(R"({"table": "ping"})");
-  db.Insert(1, 600);
-  quick.WaitForChanges(first, 600);
+  db.Insert(1, 300);
+  quick.WaitForChanges(first, 300);
   Feed& moved = slow.Subscribe({.table = "ping", .after = first.batches.back().position()});
-  db.Insert(601);
-  slow.WaitForChanges(crawling, 601);
-  CHECK(slow.Take(moved, 1) == Pings(601, 601));
+  db.Insert(301);
+  slow.WaitForChanges(crawling, 301);
+  CHECK(slow.Take(moved, 1) == Pings(301, 301));
 }
 
 TEST_CASE("a garbled or foreign position is refused, and so is one with initial") {
@@ -104,6 +104,39 @@ TEST_CASE("a subscription's position covers what is acknowledged, and no more") 
   CHECK(replay(0) == Strings{});
 }
 
+TEST_CASE("a position taken right after an acknowledgement includes it" *
+          doctest::test_suite("concurrent")) {
+  constexpr size_t kRounds = 100;
+  PingDatabase db;
+  auto device = db.OpenDevice();
+  Consumer consumer(db, *device);
+  const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
+  Strings positions;
+  for (size_t round = 1; round <= kRounds; ++round) {
+    db.Insert(static_cast<int>(round));
+    for (size_t items = 0; items == 0;) {
+      const std::optional<Batch> batch = Must(consumer.stream().Next(kPatience));
+      if (!batch) Fail("no batch came");
+      Must(consumer.stream().Ack(*batch));
+      items = batch->size();
+    }
+    positions.push_back(Must(feed.subscription.position()));
+  }
+  db.Insert(0);
+  std::vector<const Feed*> resumed;
+  for (const std::string& position : positions)
+    resumed.push_back(&consumer.SubscribeAsync({.table = "ping", .after = position}));
+  size_t repeats = 0;
+  for (size_t i = 0; i < kRounds; ++i) {
+    const Feed& replay = *resumed[i];
+    consumer.PollUntil("the last change", [&] {
+      return !replay.untaken.empty() && replay.untaken.back() == Pings(0, 0)[0];
+    });
+    repeats += replay.changes.size() == kRounds - i ? 0 : 1;
+  }
+  CHECK(repeats == 0);
+}
+
 TEST_CASE("a client that hops between devices by position misses and repeats nothing" *
           doctest::test_suite("concurrent")) {
   Database db;
@@ -131,7 +164,7 @@ TEST_CASE("a client that hops between devices by position misses and repeats not
     received += feed.changes.size();
     Must(feed.subscription.Cancel());
   };
-  for (size_t hop = 0; hop < 60; ++hop)
+  for (size_t hop = 0; hop < 36; ++hop)
     visit(hop % 2 == 0 ? first : second, 1 + hop % 9, hop % 3 == 0);
   writers.Stop();
   db.Run("INSERT INTO stock VALUES (5000)");

@@ -127,9 +127,8 @@ absl::Status Consumer::WaitForError(const Feed& feed) {
 }
 
 void Consumer::Settle() {
-  if (!std::exchange(has_marker_table_, true)) {
-    writer_.Run(R"(CREATE TABLE IF NOT EXISTS public.settle_marker ();
-                   ALTER TABLE public.settle_marker ADD IF NOT EXISTS id serial PRIMARY KEY;
+  if (writer_.Value("SELECT to_regclass('public.settle_marker')") == "NULL") {
+    writer_.Run(R"(CREATE TABLE public.settle_marker (marker serial PRIMARY KEY);
                    GRANT SELECT ON public.settle_marker TO PUBLIC;
                    SELECT postg_realtime.make_subscribable('public.settle_marker'))");
   }

@@ -89,7 +89,6 @@ class Consumer {
   std::unique_ptr<EventStream> stream_;
   // By tag.
   std::deque<Feed> feeds_;
-  bool has_marker_table_ = false;
 };
 
 }  // namespace pgrt::test
