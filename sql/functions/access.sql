@@ -99,7 +99,8 @@ BEGIN
   END IF;
   name := format('%s.%I', c.relnamespace::regnamespace, c.relname);
   IF reader IS NULL THEN
-    RETURN jsonb_build_object('denied', format('role %I does not exist', p_role));
+    RETURN jsonb_build_object('denied', format('role %I does not exist', p_role),
+                              'unknown_role', true);
   ELSIF NOT pg_has_role(session_user, reader, 'MEMBER') THEN
     RETURN jsonb_build_object('denied', format(
       'the device''s role is not a member of role %1$I; run GRANT %1$I TO %2$I',
@@ -108,6 +109,10 @@ BEGIN
       OR NOT has_any_column_privilege(reader, c.oid, 'SELECT') THEN
     RETURN jsonb_build_object('denied', format(
       'role %I may not read %s; grant it USAGE on the schema and SELECT on the table', p_role, name));
+  ELSIF NOT has_column_privilege(reader, 'subscriptions'::regclass, 'topic', 'INSERT') THEN
+    RETURN jsonb_build_object('denied', format(
+      'role %1$I is not among subscribable_roles; run SELECT postg_realtime.grant_subscriber(%2$L)',
+      p_role, reader::regrole));
   ELSIF NOT t.active THEN
     RETURN jsonb_build_object('ended',
       concat(format('table %s is no longer subscribable', name), ': ' || t.problem));
@@ -119,12 +124,15 @@ BEGIN
     'bare_name', quote_ident(c.relname),
     'topic', t.schema_name || '.' || t.table_name,
     'row_filter', installed_row_filter(t, 'insert'),
+    'row_security', c.relrowsecurity,
     'reads_all', has_table_privilege(reader, c.oid, 'SELECT'),
+    'names_reused_at', t.names_reused_at,
     'key', key_columns(c.oid),
     'policy', (SELECT to_jsonb(p) FROM select_policy(c.oid, reader) p WHERE t.check_rls),
     'columns', ARRAY(
       SELECT describe_column(atttypid, attcollation) || jsonb_build_object(
         'name', attname,
+        'number', attnum,
         'camel', spellings->(attname::text)->1,
         'captured', t.columns IS NULL OR attname = ANY (t.columns),
         'readable', has_column_privilege(reader, c.oid, attnum, 'SELECT'))
@@ -146,6 +154,8 @@ BEGIN
       (SELECT sum(hashtextextended(concat(xmin, ':', roleid), member::bigint)) FROM pg_auth_members),
       (SELECT sum(hashtextextended(concat(rolname, rolsuper, rolinherit, rolbypassrls), oid::bigint))
        FROM pg_roles),
+      (SELECT concat(relacl, attacl) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+       WHERE c.oid = 'subscriptions'::regclass AND attname = 'topic'),
       (SELECT datdba FROM pg_database WHERE datname = current_database())))
     FROM tables t WHERE id = p_table_id);
 END

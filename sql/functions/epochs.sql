@@ -56,6 +56,7 @@ BEGIN
     UPDATE active_devices
     SET seen = restart, position = NULL, target = NULL, last_id = NULL, upper_id = NULL;
     UPDATE ring SET seal = NULL, emptied_by = NULL;
+    UPDATE tables SET names_reused_at = NULL WHERE names_reused_at IS NOT NULL;
     UPDATE history SET home = here, epoch = fresh, lost = NULL, lost_id = NULL, resume = NULL;
   ELSIF known.epoch = p_rewound
       OR NOT EXISTS (SELECT FROM libpgrt_witness WHERE epoch = known.epoch) THEN

@@ -1,7 +1,8 @@
 -- Derives what policies on `subscriptions` rely on from what is really enforced, so that neither the
 -- topic nor inputCondition can be forged.
 CREATE OR REPLACE FUNCTION postg_realtime.complete_subscription() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   op text := split_part(NEW.topic, '.', -1);
   table_topic text := left(NEW.topic, -length(op) - 1);

@@ -60,6 +60,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
     'key', ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = c.oid
                    AND attname = ANY (postg_realtime.key_columns(c.oid)) ORDER BY 1),
     'partitions', tree[2:],
+    -- Truncating a partition that has no trigger for it yet shows only in its file.
+    'unguarded', (
+      SELECT coalesce(jsonb_object_agg(p.oid, p.relfilenode), '{}') FROM pg_class p
+      WHERE p.oid = ANY (tree[2:]) AND NOT EXISTS (
+        SELECT FROM pg_trigger
+        WHERE tgrelid = p.oid AND tgname = format('!pgrt_%s_truncate', p_table.id))),
     'enabled', NOT EXISTS (
       SELECT FROM pg_trigger
       WHERE tgrelid = ANY (tree) AND starts_with(tgname, format('!pgrt_%s_', p_table.id))
@@ -95,16 +101,24 @@ BEGIN
 END
 $$;
 
+-- Also keeps which column each name has meant, and a snapshot from when one last came to mean
+-- another. Images older than that cannot be judged by today's privileges and policies.
 -- Writes: tables.
 CREATE OR REPLACE FUNCTION postg_realtime.record_layout(p_table postg_realtime.tables,
                                                         p_digest text, p_layout jsonb)
 RETURNS void LANGUAGE sql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   UPDATE tables t
   SET digest = p_digest, layout = p_layout, spellings = column_spellings(relation),
+      column_numbers = column_numbers || numbers,
+      names_reused_at = CASE
+        WHEN layout->'oid' = p_layout->'oid' AND disagree(column_numbers, numbers)
+        THEN take_snapshot() ELSE names_reused_at END,
       columns = p_table.columns, schema_name = nspname, table_name = relname,
       problem = coalesce(p_table.problem, CASE WHEN NOT (p_layout->'enabled')::boolean THEN
         'its triggers are disabled; enable them, or call make_subscribable again' END)
-  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
+    (SELECT coalesce(jsonb_object_agg(value->>'name', key), '{}')
+     FROM jsonb_each(p_layout->'columns')) present(numbers)
   WHERE t.id = p_table.id AND c.oid = t.relation
 $$;
 
@@ -132,6 +146,7 @@ BEGIN
   IF (was->'name', was->'key', was->'enabled')
         IS DISTINCT FROM (p_layout->'name', p_layout->'key', p_layout->'enabled')
       OR disagree(was->'triggers', p_layout->'triggers')
+      OR disagree(was->'unguarded', p_layout->'files')
       OR NOT (p_layout->'partitions') @> (was->'partitions')
       OR EXISTS (SELECT FROM jsonb_array_elements_text(p_layout->'partitions') p
                  WHERE NOT (was->'partitions') ? p AND NOT was_born_a_partition(p::oid)) THEN
@@ -215,7 +230,10 @@ BEGIN
   BEGIN
     PERFORM apply_capture(t, installed_row_filter(t, 'insert'), installed_row_filter(t, 'delete'),
                           false, p_lock_attempts);
-    layout := jsonb_set(layout, '{triggers}', trigger_versions(t));
+    IF disagree(layout->'unguarded', table_layout(t)->'files') THEN
+      PERFORM append_event(t.id, 'G');
+    END IF;
+    layout := layout || jsonb_build_object('triggers', trigger_versions(t), 'unguarded', '{}'::jsonb);
   EXCEPTION
     WHEN lock_not_available THEN
       digest := NULL;

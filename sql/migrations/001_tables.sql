@@ -94,7 +94,9 @@ CREATE TABLE postg_realtime.tables (
   -- As last noticed: catalog row versions, structure, and each condition key's spellings.
   digest text,
   layout jsonb,
-  spellings jsonb
+  spellings jsonb,
+  column_numbers jsonb NOT NULL DEFAULT '{}',
+  names_reused_at pg_snapshot
 );
 
 CREATE TABLE postg_realtime.active_devices (

@@ -30,6 +30,7 @@ ValueKind KindNamed(std::string_view name) {
 Column ParseColumn(const Json& json) {
   Column column;
   column.name = json["name"].text;
+  column.number = json["number"].integer();
   column.camel = json["camel"].text;
   column.type = json["type"].text;
   column.collation = json["collation"].text;
@@ -103,6 +104,7 @@ absl::StatusOr<const Column*> Table::Resolve(std::string_view spelling) const {
 
 bool Table::SameAccess(const Table& other) const {
   return policy == other.policy && reads_all == other.reads_all &&
+         names_reused_at == other.names_reused_at &&
          (reads_all || ReadableNames(*this) == ReadableNames(other));
 }
 
@@ -110,6 +112,7 @@ absl::StatusOr<TableRef> ParseTable(int32_t id, std::string role, std::string_vi
   PGRT_ASSIGN_OR_RETURN(const Json json, Json::Parse(description));
   if (json["busy"].is_true()) return absl::UnavailableError("the table is locked; try again");
   if (!json["ended"].text.empty()) return absl::FailedPreconditionError(json["ended"].text);
+  if (json["unknown_role"].is_true()) return absl::NotFoundError(json["denied"].text);
   if (!json["denied"].text.empty()) return absl::PermissionDeniedError(json["denied"].text);
 
   auto table = std::make_shared<Table>();
@@ -119,6 +122,7 @@ absl::StatusOr<TableRef> ParseTable(int32_t id, std::string role, std::string_vi
   table->bare_name = json["bare_name"].text;
   table->topic = json["topic"].text;
   table->row_filter = json["row_filter"].text;
+  table->row_security = json["row_security"].is_true();
   table->reads_all = json["reads_all"].is_true();
   for (const Json& column : json["columns"].items) table->columns.push_back(ParseColumn(column));
   table->key = json["key"].strings();
@@ -128,6 +132,9 @@ absl::StatusOr<TableRef> ParseTable(int32_t id, std::string role, std::string_vi
   }
   if (json["policy"].is(Json::Type::kObject)) {
     PGRT_ASSIGN_OR_RETURN(table->policy, ParsePolicy(json["policy"], *table));
+  }
+  if ((table->policy || !table->reads_all) && !json["names_reused_at"].text.empty()) {
+    PGRT_ASSIGN_OR_RETURN(table->names_reused_at, Snapshot::Parse(json["names_reused_at"].text));
   }
   return table;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "log/position.h"
 #include "match/value.h"
 
 namespace pgrt::internal {
@@ -19,6 +20,8 @@ struct Column {
   std::string Definition() const;
 
   std::string name;
+  // Stays with the column when it is renamed.
+  int64_t number = 0;
   // Empty if it has no camelCase form of its own.
   std::string camel;
   // As in SQL. A domain's base type, without any modifier.
@@ -62,18 +65,24 @@ struct Table {
   std::string topic;
   // Over `new`. Empty if there is none.
   std::string row_filter;
+  // Whether Postgres applies policies to it, even if changes are not checked.
+  bool row_security = false;
   // Whether the role may read every column, future ones too.
   bool reads_all = false;
   // Empty if there is none, or if any of it is hidden.
   std::vector<std::string> key;
   std::vector<Column> columns;
   std::optional<Policy> policy;
+  // If the role does not see everything: in the changes that this sees, some name meant another
+  // column than today, so its privileges and policies cannot be applied to them.
+  std::optional<Snapshot> names_reused_at;
 };
 
 using TableRef = std::shared_ptr<const Table>;
 
 // Reads the answer of `postg_realtime.describe_table`. Returns kFailedPrecondition if capture has
-// ended, kPermissionDenied if the role has no access, and kUnavailable while the table is locked.
+// ended, kNotFound if the role does not exist, kPermissionDenied if it has no access, and
+// kUnavailable while the table is locked.
 absl::StatusOr<TableRef> ParseTable(int32_t id, std::string role, std::string_view description);
 
 }  // namespace pgrt::internal
