@@ -1,46 +1,36 @@
 #include "authorize/identity.h"
 
-#include <vector>
+#include <utility>
 
 #include "base/text.h"
 
 namespace pgrt::internal {
 
 Statement ActAs(const Identity& identity, Millis timeout, const char* date_order) {
-  const std::string timeout_ms = Cat(timeout.count());
-  const std::string date_style = Cat("ISO, ", date_order);
-  // Names and values in turn. The role comes first, so its rights apply to the settings.
-  std::vector<std::string_view> pairs = {
-      "role",
-      identity.role,
-      "statement_timeout",
-      timeout_ms,
-      "DateStyle",
-      date_style,
-      "TimeZone",
-      "UTC",
-      "IntervalStyle",
-      "postgres",
-      "extra_float_digits",
-      "1",
-      "bytea_output",
-      "hex",
-      "lc_monetary",
-      "C",
-      "quote_all_identifiers",
-      "off",
-      "jit",
-      "off",
+  static constexpr std::pair<const char*, const char*> kFixed[] = {
+      {"TimeZone", "UTC"},     {"IntervalStyle", "postgres"}, {"extra_float_digits", "1"},
+      {"bytea_output", "hex"}, {"lc_monetary", "C"},          {"quote_all_identifiers", "off"},
+      {"jit", "off"},
   };
-  for (const auto& setting : identity.settings) {
-    pairs.emplace_back(setting.first);
-    pairs.emplace_back(setting.second);
-  }
-  return {
-      "SELECT pg_catalog.count(pg_catalog.set_config(($1::text[])[n], ($1::text[])[n + 1], "
- "true)) "
-      "FROM pg_catalog.generate_series(1, pg_catalog.cardinality($1::text[]), 2) n",
-      {Param::TextArray(pairs)}};
+  // "$user" must not come to mean the role's own schema, where it could define a better fit for an
+  // operator or function in a policy.
+  Statement statement{
+      "SELECT pg_catalog.set_config('search_path', pg_catalog.regexp_replace("
+      "pg_catalog.current_setting('search_path'), '\"?[$]user\"?', "
+      "pg_catalog.quote_ident(current_user::text), 'gi'), true)"};
+  const auto set = [&](std::string name, std::string value) {
+    const size_t first = statement.params.size() + 1;
+    Append(statement.sql, ", pg_catalog.set_config($", first, ", $", first + 1, ", true)");
+    statement.params.emplace_back(std::move(name));
+    statement.params.emplace_back(std::move(value));
+  };
+  // The role comes first, so that its rights apply to the settings.
+  set("role", identity.role);
+  set("statement_timeout", Cat(timeout.count()));
+  set("DateStyle", Cat("ISO, ", date_order));
+  for (const auto& setting : kFixed) set(setting.first, setting.second);
+  for (const auto& setting : identity.settings) set(setting.first, setting.second);
+  return statement;
 }
 
 }  // namespace pgrt::internal
