@@ -150,6 +150,8 @@ DECLARE
   readable text[];
   images jsonb[];
   allowed boolean[];
+  needed text[];
+  image_row text;
 BEGIN
   IF access ? 'busy' THEN
     RAISE 'a subscribable table is locked' USING ERRCODE = 'lock_not_available', HINT = 'Try again.';
@@ -162,18 +164,28 @@ BEGIN
 
   IF access->>'policy' IS NOT NULL THEN
     images := ARRAY(SELECT unnest(ARRAY[e.row_data, e.row_before]) FROM unnest(p_events) e);
+    -- Only the columns that the policy reads are parsed, so that no other can make it raise.
+    SELECT coalesce(array_agg(c->>'name'), '{}'), CASE jsonb_typeof(access->'policy'->'columns')
+      WHEN 'null' THEN format('jsonb_populate_record(NULL::%s, pgrt_image) AS %s',
+                              access->>'name', access->>'bare_name')
+      ELSE format('jsonb_to_record(pgrt_image) AS %s(%spgrt_none boolean)', access->>'bare_name',
+        string_agg(format('%I %s%s, ', c->>'name', c->>'type', ' COLLATE ' || (c->>'collation')), ''))
+      END
+    INTO needed, image_row FROM jsonb_array_elements(access->'columns') c
+    WHERE access->'policy'->'columns' = 'null' OR access->'policy'->'columns' ? (c->>'name');
     -- The role and settings last only until this block is rolled back.
     BEGIN
       PERFORM set_config(key, value, true) FROM jsonb_each_text(p_settings) WHERE key LIKE '%.%';
+      -- In its own schema the role could define a better fit for an operator of the policy.
+      PERFORM set_config('search_path', regexp_replace(current_setting('search_path'), '"?[$]user"?',
+                                                       quote_ident(current_user::text), 'gi'), true);
       PERFORM set_config('role', p_role, true);
       EXECUTE format(
-        'SELECT array_agg(CASE WHEN pgrt_image ?& $2 THEN EXISTS (
-           SELECT FROM jsonb_populate_record(NULL::%s, pgrt_image) AS %s WHERE %s) END ORDER BY pgrt_n)
+        'SELECT array_agg(CASE WHEN pgrt_image ?& $2 THEN EXISTS (SELECT FROM %s WHERE %s) END
+                          ORDER BY pgrt_n)
          FROM unnest($1) WITH ORDINALITY pgrt_images(pgrt_image, pgrt_n)',
-        access->>'name', access->>'bare_name', access->'policy'->>'sql')
-      INTO allowed USING images, ARRAY(SELECT jsonb_array_elements_text(coalesce(
-        nullif(access->'policy'->'columns', 'null'),
-        jsonb_path_query_array(access, '$.columns[*].name'))));
+        image_row, access->'policy'->>'sql')
+      INTO allowed USING images, needed;
       RAISE USING ERRCODE = 'RTUND';
     EXCEPTION WHEN SQLSTATE 'RTUND' THEN
       NULL;
