@@ -51,6 +51,18 @@ absl::StatusOr<std::vector<std::string>> ResolveNames(const Table& table,
   return names;
 }
 
+// `part` is the key of the spec that Postgres refused.
+absl::Status ExplainDryRun(std::string_view part, const absl::Status& cause) {
+  if (IsTransient(cause)) return cause;
+  std::string reason(Message(cause));
+  // Postgres advises a cast, which a condition cannot have.
+  if (part == "condition" && SqlState(cause) == "42883") {
+    reason = Cat(reason.substr(0, reason.find(". ")),
+                 "; use an operator that the column's type has, or conditions_sql");
+  }
+  return Restate(cause, absl::StatusCode::kInvalidArgument, Cat("bad ", part, ": ", reason));
+}
+
 // One spec on its way to a filter.
 class Draft {
  public:
@@ -251,10 +263,7 @@ void Compiler::Verify(const absl::flat_hash_map<std::string, ShapeRef>& fresh,
   for (size_t i = 0; i < results.size(); ++i) {
     const absl::Status& cause = results[i].status();
     if (cause.ok()) continue;
-    refusals[checked[i].first] =
-        IsTransient(cause) ? cause
-                           : Restate(cause, absl::StatusCode::kInvalidArgument,
-                                     Cat("bad ", checked[i].second, ": ", Message(cause)));
+    refusals[checked[i].first] = ExplainDryRun(checked[i].second, cause);
   }
   for (const auto& entry : fresh) {
     if (!refusals.contains(entry.second.get())) shapes_.Add(entry.first, entry.second);
@@ -290,7 +299,8 @@ absl::StatusOr<bool> StillFits(const Shape& shape, const Table& now) {
   for (const std::string& name : shape.policy_query.columns)
     fits = fits && same_type(*then.Find(name));
   for (const std::string& name : named) {
-    if (now.Find(name) == nullptr) {
+    const Column* column = now.Find(name);
+    if (column == nullptr || column->number != then.Find(name)->number) {
       return absl::NotFoundError(
           Cat("column ", JsonString(name), " of ", now.name, " was dropped or renamed"));
     }

@@ -44,7 +44,8 @@ std::span<const char* const> DateOrders(const std::string& type) {
 // `to_json` would run a user's cast, so only built-in types go through it.
 std::string ReadLiteralsSql(const Column& column) {
   const bool as_image = column.kind < ValueKind::kJson && column.kind != ValueKind::kEnum;
-  return Cat("SELECT ", as_image ? "pg_catalog.to_json(v) #>> '{}'" : "pg_catalog.format('%s', v)",
+  return Cat("SELECT ",
+             as_image ? "pg_catalog.to_json(v) #>> '{}'::text[]" : "pg_catalog.format('%s', v)",
              " FROM ROWS FROM (pg_catalog.json_to_recordset($1::json) AS (v ", column.type,
              ")) WITH ORDINALITY r(v, n) ORDER BY n");
 }
