@@ -68,24 +68,42 @@ TEST_CASE_FIXTURE(OpenStage, "a key that the role cannot read is not shown") {
   for (const Change& change : feed.changes) CHECK(change.key == "null");
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a hidden column's values do not show under a name that it had") {
-  Feed& live = consumer.Subscribe(Viewer("red"));
-  consumer.WaitFor(live, BatchKind::kReady);
-  SubscriptionSpec resuming = Viewer("red");
-  resuming.after = live.batches.front().position();
+TEST_CASE_FIXTURE(OpenStage, "a hidden column stays hidden when it takes a readable one's name") {
+  Feed& feed = consumer.Subscribe(Viewer("red"));
   db.Run("INSERT INTO doc VALUES (1, 'red', 'a', 55555555)");
-  consumer.WaitForChanges(live, 1);
+  consumer.WaitForChanges(feed, 1);
   db.Run(R"(ALTER TABLE doc RENAME title TO spare; ALTER TABLE doc RENAME cost TO title;
             ALTER TABLE doc RENAME spare TO cost; INSERT INTO doc VALUES (2, 'red', 'b', 55555555))");
-  consumer.WaitFor(live, BatchKind::kGap);
-  Feed& replay = consumer.Subscribe(resuming);
-  consumer.WaitFor(replay, BatchKind::kGap);
-
+  consumer.WaitFor(feed, BatchKind::kGap);
   db.Run("INSERT INTO doc VALUES (3, 'red', 'last', 55555555)");
-  consumer.PollUntil("the last row",
-                     [&] { return EverShowed(live, "last") && EverShowed(replay, "last"); });
-  CHECK(!EverShowed(live, "55555555"));
-  CHECK(!EverShowed(replay, "55555555"));
+  consumer.PollUntil("the last row", [&] { return EverShowed(feed, "last"); });
+  CHECK(!EverShowed(feed, "55555555"));
+}
+
+TEST_CASE_FIXTURE(OpenStage, "a replay does not show hidden values under a name that was reused") {
+  int id = 0;
+  for (const std::string reuse :
+       {"ALTER TABLE doc DROP cost; ALTER TABLE doc ADD cost text; "
+        "GRANT SELECT (cost) ON doc TO viewer",
+        "ALTER TABLE doc DROP pay; SELECT postg_realtime.sync_table('doc'::regclass); "
+        "ALTER TABLE doc RENAME title TO pay"}) {
+    INFO(reuse);
+    db.Run("ALTER TABLE doc ADD IF NOT EXISTS pay int");
+    Feed& earlier = consumer.Subscribe(SubscriptionSpec{.table = "doc"});
+    consumer.WaitFor(earlier, BatchKind::kReady);
+    const std::string hidden = ++id == 1 ? "cost" : "pay";
+    db.Run(absl::StrCat("INSERT INTO doc (id, team, ", hidden, ") VALUES (", id,
+                        ", 'red', 55555555)"));
+    db.Run(reuse);
+
+    SubscriptionSpec spec = Viewer("red");
+    spec.after = earlier.batches.front().position();
+    Feed& replay = consumer.Subscribe(spec);
+    db.Run(absl::StrCat("INSERT INTO doc (id, team) VALUES (", id + 10, ", 'red')"));
+    consumer.WaitForChanges(replay, 1);
+    CHECK(replay.untaken.front() == "gap schema");
+    CHECK(!EverShowed(replay, "55555555"));
+  }
 }
 
 TEST_CASE_FIXTURE(OpenStage, "a replay does not show a hidden column that has since been dropped") {

@@ -71,6 +71,8 @@ TEST_CASE_FIXTURE(OpenStage, "losing the table, its schema or the role ends a su
   Feed& bystander = consumer.Subscribe(SubscriptionSpec{.table = "item"});
   ends({.table = "item", .role = "viewer"}, "REVOKE SELECT ON item FROM viewer");
   ends({.table = "shop.item", .role = "viewer"}, "REVOKE USAGE ON SCHEMA shop FROM viewer");
+  ends({.table = "item", .role = "other"}, "SELECT postg_realtime.revoke_role('other')");
+  db.Run("SELECT postg_realtime.grant_subscriber('other')");
   ends({.table = "item", .role = "other"}, "REVOKE other FROM " + db.owner());
 
   Feed& dropped = consumer.Subscribe(Viewer("red"));

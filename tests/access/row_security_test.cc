@@ -99,6 +99,12 @@ TEST_CASE_FIXTURE(OpenStage,
     CHECK(feed->changes.empty());
     CHECK(!EverShowed(*feed, "classified"));
   }
+
+  // Postgres applies policies to initial rows even so.
+  Must(device->MakeSubscribable("bin", {.check_rls = false}));
+  Feed& unchecked = consumer.SubscribeAsync({.table = "bin", .initial = true, .role = "other"});
+  CHECK(!consumer.WaitForError(unchecked).ok());
+  CHECK(!EverShowed(unchecked, "classified"));
 }
 
 TEST_CASE_FIXTURE(OpenStage, "a policy that hangs ends its own subscribers and no others") {
@@ -243,12 +249,16 @@ TEST_CASE_FIXTURE(OpenStage, "check_rls = false skips row checks but keeps colum
   CHECK(device->statistics().policy_queries == 0);
 
   Must(device->MakeSubscribable("doc"));
-  CHECK(consumer.Take(feed, 1) == Strings{"gap schema"});
-  db.Run("INSERT INTO doc VALUES (2, 'blue')");
-  CHECK(consumer.Take(feed) == Strings{});
+  consumer.WaitFor(feed, BatchKind::kGap);
+  db.Run("INSERT INTO doc VALUES (2, 'blue'), (3, 'red')");
+  consumer.WaitForChanges(feed, 2);
+  CHECK(OpsAndIds(feed) == Strings{"insert 1", "insert 3"});
 }
 
 TEST_CASE_FIXTURE(OpenStage, "the plain-SQL reader applies each subscription's role and settings") {
+  // Postgres cannot read an hstore back from its image, which must not matter to the policy.
+  db.superuser().Run("CREATE EXTENSION hstore; ALTER TABLE doc ADD tags hstore DEFAULT 'a=>1'");
+  Must(device->MakeSubscribable("doc"));
   Connection reader = Connect(db.owner());
   reader.Run("SELECT postg_realtime.mark_device_active('d1')");
   const auto subscribe = [&](const std::string& role, const std::string& team) {

@@ -196,8 +196,8 @@ TEST_CASE_FIXTURE(Stage, "a comment does not undo settings, and writes outlive r
             COMMENT ON TABLE gate IS '@behaviour +subscribable';
             ALTER TABLE gate RENAME v TO w;
             ALTER TABLE gate DROP label;
-            ALTER TABLE gate RENAME secret TO label;
-            INSERT INTO gate VALUES (1, 1, 'hidden'))");
+            INSERT INTO gate VALUES (1, 1, 'hidden');
+            ALTER TABLE gate RENAME secret TO label)");
   Feed& feed = consumer.Subscribe(SubscriptionSpec{.table = "gate", .initial = true});
   consumer.WaitFor(feed, BatchKind::kReady);
   db.Run("INSERT INTO gate VALUES (2, 1, 'hidden'), (3, 0, 'hidden')");

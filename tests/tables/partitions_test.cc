@@ -83,6 +83,23 @@ TEST_CASE_FIXTURE(PartitionStage, "truncating a partition that was only just mad
   CHECK(OpsAndIds(feed) == Strings{"insert 2"});
 }
 
+TEST_CASE_FIXTURE(PartitionStage,
+                  "truncating a new partition while it is being noticed gives a gap") {
+  const SubscriptionSpec kept = {.table = "trip", .name = "kept"};
+  Must(device->CreatePermanent(kept));
+  Must(device->Close());
+  db.Run("CREATE TABLE trip_2 PARTITION OF trip FOR VALUES IN (2); INSERT INTO trip VALUES (2, 2)");
+  Connection truncating = db.Connect();
+  truncating.Run("BEGIN; TRUNCATE trip_2");
+  db.Run("SELECT postg_realtime.sync_table('trip'::regclass)");
+  truncating.Run("COMMIT");
+
+  const std::unique_ptr<Device> restarted = db.OpenDevice();
+  Consumer later(db, *restarted);
+  CHECK(later.Take(later.Subscribe(kept), 2) ==
+        Strings{R"(insert {"id":2,"zone":2,"fare":null})", "gap schema"});
+}
+
 TEST_CASE_FIXTURE(PartitionStage, "attaching, detaching or dropping a partition gives a gap") {
   db.Run("CREATE TABLE trip_2 (LIKE trip); INSERT INTO trip_2 VALUES (2, 2)");
   db.Run("INSERT INTO trip VALUES (1, 1), (3, 3)");

@@ -18,16 +18,15 @@ TEST_CASE_FIXTURE(Stage, "what cannot be captured is refused with the reason") {
             CREATE TABLE f (id int) PARTITION BY LIST (id);
             CREATE FOREIGN TABLE f_1 PARTITION OF f FOR VALUES IN (1) SERVER nowhere;
             CREATE TEMPORARY TABLE g (id int))");
-  const std::map<std::string, std::string> reasons = {
-      {"a", "view"},
-      {"b", "view"},
-      {"c", "foreign"},
-      {"d", "not a table"},
-      {"e", "inherit"},
-      {"f", "foreign"},
-      {"g", "temporary"},
-      {"pg_class", "pg_class"},
-      {"postg_realtime.events_0", "postg_realtime"}};
+  const std::map<std::string, std::string> reasons = {{"a", "view"},
+                                                      {"b", "view"},
+                                                      {"c", "foreign"},
+                                                      {"d", "not a table"},
+                                                      {"e", "inherit"},
+                                                      {"f", "foreign"},
+                                                      {"g", "temporary"},
+                                                      {"pg_class", "pg_class"},
+                                                      {"postg_realtime.events_0", "system table"}};
   for (const auto& entry : reasons) {
     const Answer answer = db.Try("SELECT postg_realtime.make_subscribable($1)", {entry.first});
     INFO(entry.first, ": ", answer.error);
