@@ -1,4 +1,4 @@
-// What a long-running example needs from its process: a log, signals and descriptors.
+// What a long-running example needs from its process: flags, a log, signals and descriptors.
 
 #ifndef PGRT_EXAMPLES_COMMON_PROCESS_H_
 #define PGRT_EXAMPLES_COMMON_PROCESS_H_
@@ -10,12 +10,28 @@
 #include <iostream>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
+#include "absl/flags/usage_config.h"
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "pgrt/device.h"
 
 namespace example {
+
+// Reads the flags, and returns the other arguments.
+inline std::vector<std::string> ParseFlags(const char* usage, int argc, char** argv) {
+  absl::SetProgramUsageMessage(usage);
+  // By default, --help lists only the flags of a file that is named after the program.
+  absl::FlagsUsageConfig config;
+  config.contains_help_flags = [](auto file) { return absl::EndsWith(file, "main.cc"); };
+  absl::SetFlagsUsageConfig(config);
+  const std::vector<char*> arguments = absl::ParseCommandLine(argc, argv);
+  return {arguments.begin() + 1, arguments.end()};
+}
 
 // Records are JSON lines on standard error, so no name or message can break out of its line.
 inline void Log(const pgrt::LogRecord& record) { std::cerr << record.ToJson() + "\n"; }

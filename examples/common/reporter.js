@@ -5,6 +5,7 @@ export default async function* report(events) {
   let passed = 0;
   let failed = 0;
   for await (const { type, data } of events) {
+    if (data?.skip) continue;
     if (type === "test:pass") {
       passed += 1;
       yield `ok    ${data.name} (${Math.round(data.details.duration_ms)} ms)\n`;

@@ -166,6 +166,7 @@ shopTest("bad input, and a subscription that fails, end it with the cause", asyn
   };
   const start = (...args) => shop.start(`--nats_url=${broker.url}`, ...args);
   const spec = (changes) => JSON.stringify({ ...ORDERS, ...changes });
+  await start("--help").prints(/--nats_url/);
   await failsWith(start(), /at least one SPEC/);
   await failsWith(start("{"), /JSON/);
   await failsWith(start(spec({ name: "a.>" })), /name is part of subjects/);

@@ -8,8 +8,6 @@
 #include <vector>
 
 #include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
-#include "absl/flags/usage.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/process.h"
@@ -160,7 +158,6 @@ absl::Status Run(const std::vector<std::string>& arguments) {
 }  // namespace bridge
 
 int main(int argc, char** argv) {
-  absl::SetProgramUsageMessage(bridge::kUsage);
-  const std::vector<char*> arguments = absl::ParseCommandLine(argc, argv);
-  return example::ExitCode(bridge::Run({arguments.begin() + 1, arguments.end()}));
+  const std::vector<std::string> arguments = example::ParseFlags(bridge::kUsage, argc, argv);
+  return example::ExitCode(bridge::Run(arguments));
 }

@@ -75,7 +75,7 @@ shopTest("a gap reloads the table, and an error is shown until it is put right",
   await shop.sql("SELECT postg_realtime.remove_subscribable('shop.orders')");
   await showsState(page, "failed");
   await page.waitForResponse((response) => response.request().resourceType() === "fetch");
-  assert.match(await page.getByRole("alert").textContent(), /subscribable/);
+  await page.getByRole("alert").filter({ hasText: "subscribable" }).waitFor();
   await shop.trade(10);
   await shop.sql("SELECT postg_realtime.make_subscribable('shop.orders')");
   await showsOrders(page, shop);

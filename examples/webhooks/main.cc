@@ -10,8 +10,6 @@
 #include <vector>
 
 #include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
-#include "absl/flags/usage.h"
 #include "common/process.h"
 #include "pgrt/device.h"
 #include "webhooks/sender.h"
@@ -106,10 +104,9 @@ absl::Status RunCommand(const std::vector<std::string>& arguments) {
 }  // namespace webhooks
 
 int main(int argc, char** argv) {
-  absl::SetProgramUsageMessage(webhooks::kUsage);
-  const std::vector<char*> arguments = absl::ParseCommandLine(argc, argv);
+  const std::vector<std::string> arguments = example::ParseFlags(webhooks::kUsage, argc, argv);
   if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
     return example::ExitCode(absl::InternalError("libcurl could not start"));
   }
-  return example::ExitCode(webhooks::RunCommand({arguments.begin() + 1, arguments.end()}));
+  return example::ExitCode(webhooks::RunCommand(arguments));
 }

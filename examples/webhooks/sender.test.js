@@ -156,13 +156,14 @@ shopTest("dead endpoints delay no other, and get everything once they recover", 
     await addByApi(shop, name, receiver);
   }
   await startSender(shop, "--timeout_ms=600000");
-  for (const total of [600, 1200]) {
-    await insert(shop, 600);
-    await healthy.has(total);
-  }
+  // Enough to have the dead ones paused, and then some that they must catch up on.
+  await insert(shop, 500);
+  await healthy.has(500);
+  await insert(shop, 20);
+  await healthy.has(520);
   assert.equal(hanging.attempts.length, 1);
   failing.answer = () => [204];
-  await failing.has(1200);
+  await failing.has(520);
   assert.deepEqual(failing.items(), healthy.items());
 });
 

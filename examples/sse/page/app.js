@@ -1,7 +1,7 @@
 import { LiveRows } from "./live-rows.js";
 
 const SHOWN_ROWS = 200;
-const SHOWN_CHANGES = 10;
+const SHOWN_CHANGES = 8;
 
 const byId = (id) => document.getElementById(id);
 const filter = byId("filter");
