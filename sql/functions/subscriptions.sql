@@ -6,7 +6,11 @@ SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   op text := split_part(NEW.topic, '.', -1);
   table_topic text := left(NEW.topic, -length(op) - 1);
-  equalities jsonb;
+  spellings jsonb;
+  terms jsonb := jsonb_path_query_array(coalesce(NEW.condition, '{}'), '$.keyvalue()', '{}', true);
+  key text;
+  operand jsonb;
+  equalities jsonb := '{}';
 BEGIN
   IF op IN ('INSERT', 'UPDATE', 'DELETE', 'TRUNCATE') THEN
     NEW.ops := ARRAY[lower(op COLLATE "C")];
@@ -15,15 +19,7 @@ BEGIN
       HINT = 'Write schema.table. and then INSERT, UPDATE, DELETE, TRUNCATE or *.';
   END IF;
 
-  SELECT t.id, (
-    SELECT jsonb_object_agg(spelling, operand)
-    FROM jsonb_each(NEW.condition),
-      LATERAL (SELECT CASE jsonb_typeof(value) WHEN 'object' THEN value->'_eq' ELSE value END)
-        AS equal(operand),
-      jsonb_array_elements_text(t.spellings->key) spelling
-    WHERE operand <> 'null' AND key NOT IN ('_and', '_or', '_not'))
-  INTO NEW.table_id, equalities
-  FROM tables t
+  SELECT t.id, t.spellings INTO NEW.table_id, spellings FROM tables t
   WHERE t.active AND t.id = coalesce(NEW.table_id, t.id)
     AND t.schema_name || '.' || t.table_name = table_topic;
   IF NOT FOUND THEN
@@ -31,15 +27,25 @@ BEGIN
       HINT = 'Call postg_realtime.make_subscribable first.';
   END IF;
 
+  -- Plain expressions, because a query for each row would double the cost of subscribing.
+  FOR i IN 0..jsonb_array_length(terms) - 1 LOOP
+    key := terms->i->>'key';
+    operand := CASE jsonb_typeof(NEW.condition->key)
+      WHEN 'object' THEN NEW.condition->key->'_eq' ELSE NEW.condition->key END;
+    IF operand <> 'null' AND spellings ? key AND key NOT IN ('_and', '_or', '_not') THEN
+      equalities := equalities
+        || jsonb_build_object(spellings->key->>0, operand, spellings->key->>(-1), operand);
+    END IF;
+  END LOOP;
+
   IF NEW.additional_data ? 'inputCondition' THEN
-    IF TG_OP = 'INSERT'
-        AND NOT coalesce(equalities, '{}') @> (NEW.additional_data->'inputCondition') THEN
+    IF TG_OP = 'INSERT' AND NOT equalities @> (NEW.additional_data->'inputCondition') THEN
       RAISE 'additional_data.inputCondition claims what the condition does not enforce'
         USING ERRCODE = '42501', HINT = 'Leave it out: it is derived from the condition.';
     END IF;
     NEW.additional_data := NEW.additional_data - 'inputCondition';
   END IF;
-  IF equalities IS NOT NULL THEN
+  IF equalities <> '{}' THEN
     NEW.additional_data := NEW.additional_data || jsonb_build_object('inputCondition', equalities);
   END IF;
 

@@ -13,6 +13,8 @@ namespace {
 // When no subscriber has room, waiting is cheaper than leaving them all behind and reading twice.
 // But those with nothing to receive should not fall behind for long.
 constexpr Millis kLongestWaitForRoom{1000};
+// From then on, a read is preceded by a cheaper look at whether there can be anything to read.
+constexpr Millis kIdleAfter{10};
 constexpr size_t kNoticesAtOnce = 10000;
 
 // The wait before reading the live lane again. A poll costs the server about as much as ten
@@ -274,7 +276,14 @@ absl::Status Worker::ReadLive() {
     return absl::OkStatus();
   }
   if (live.position()->steps.empty()) window_opened_at_ = now;
-  PGRT_ASSIGN_OR_RETURN(const size_t events, ReadFor(live));
+  bool unchanged = false;
+  if (now - last_activity_ > kIdleAfter && failures_ == 0) {
+    PGRT_ASSIGN_OR_RETURN(unchanged, reader_.IsUnchangedSince(*live.position()));
+  }
+  size_t events = 0;
+  if (!unchanged) {
+    PGRT_ASSIGN_OR_RETURN(events, ReadFor(live));
+  }
   if (events > 0) last_activity_ = now;
   if (!live.position()->steps.empty()) return absl::OkStatus();
   context_.monitor().caught_up_at = window_opened_at_;

@@ -79,6 +79,15 @@ absl::StatusOr<ReadReply> LogReader::Read(const ReadRequest& request, bool read_
   return reply;
 }
 
+absl::StatusOr<bool> LogReader::IsUnchangedSince(const Position& position) {
+  Settle();
+  PGRT_ASSIGN_OR_RETURN(
+      const Result result,
+      connection_.Execute({{"SELECT pg_catalog.pg_current_snapshot()"}}, Millis(0)));
+  PGRT_ASSIGN_OR_RETURN(const Snapshot now, Snapshot::Parse(result.Text(0, 0)));
+  return position.steps.empty() && now == position.base;
+}
+
 void LogReader::Settle() {
   if (sent_ && !received_) received_ = connection_.Receive();
 }

@@ -59,6 +59,9 @@ class LogReader {
   // caller handles this one. It is used if the next request asks for just that.
   absl::StatusOr<ReadReply> Read(const ReadRequest& request, bool read_ahead);
 
+  // Whether no transaction at all has ended since `position`. Far cheaper than a read.
+  absl::StatusOr<bool> IsUnchangedSince(const Position& position);
+
   // Receives any page read ahead, so that the server does not hold its locks while the caller
   // idles.
   void Settle();
