@@ -76,7 +76,7 @@ test('a fenced device fails its subscriptions and its iteration', async (t) => {
   assert.deepEqual(kinds, ['ready', 'error']);
 });
 
-test('a lost connection is logged, and delivery goes on', async (t) => {
+test('a lost connection is counted, and delivery goes on', async (t) => {
   const { sql, device, stream } = await setUp(t);
   await stream.subscribe({ table: TABLE });
   await expect(stream, 'ready');
@@ -84,7 +84,19 @@ test('a lost connection is logged, and delivery goes on', async (t) => {
     WHERE datname = current_database() AND pid <> pg_backend_pid()`);
   await sql.query('INSERT INTO notes VALUES (1)');
   assert.deepEqual(ids(await takeItems(stream, 1)), [1]);
-  await eventually(() => device.takeLogs().some(({ level }) => level !== 'info'));
+  assert.ok(device.statistics().reconnects > 0);
+});
+
+test("the server's warnings become log records, which are taken once", async (t) => {
+  const { sql, device } = await setUp(t);
+  await sql.query(`CREATE FUNCTION warn() RETURNS event_trigger LANGUAGE plpgsql
+      AS $$BEGIN RAISE WARNING 'someone ran DDL'; END$$;
+    CREATE EVENT TRIGGER warn ON ddl_command_end EXECUTE FUNCTION warn()`);
+  await device.removeSubscribable(TABLE);
+  const warnings = (): pgrt.LogRecord[] =>
+    device.takeLogs().filter(({ message }) => message.includes('someone ran DDL'));
+  assert.equal(warnings()[0]?.level, 'warning');
+  assert.deepEqual(warnings(), []);
 });
 
 test('closed objects give errors, in any order, and leak no descriptor', async (t) => {
