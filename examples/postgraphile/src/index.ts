@@ -1,4 +1,5 @@
 import type {} from 'postgraphile';
+import type {} from 'postgraphile/adaptors/pg';
 import type {} from 'postgraphile/grafserv';
 
 import { paceByClient } from './demand.ts';
