@@ -129,6 +129,7 @@ TEST_CASE_FIXTURE(Readings, "a condition that raises ends only the subscriptions
       CHECK(consumer.WaitForError(*feeds[i]) == Error{Code::kInvalidArgument});
       CHECK(SqlState(feeds[i]->error()) == "22012");
     } else {
+      consumer.WaitForChanges(*feeds[i], 3);
       CHECK(feeds[i]->untaken == InsertsOf({1, 2, 3}));
     }
   }

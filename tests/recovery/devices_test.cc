@@ -42,7 +42,7 @@ TEST_CASE("kill -9 of the consumer at random moments loses nothing") {
   Writers writers(db.dsn());
   Replica replica;
   size_t received = 0;
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c, cert-msc51-cpp): repeatable on purpose.
+  std::mt19937 random(7);
   const std::string stored =
       "SELECT seen FROM postg_realtime.permanent_subscriptions('watcher', NULL)";
   for (int round = 0; round < 8; ++round) {

@@ -79,8 +79,7 @@ TEST_CASE("a crash gives everyone a gap, and permanent subscriptions all that su
   CHECK(resumed.untaken.front() == "gap rewound");
 }
 
-TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing" *
-          doctest::test_suite("concurrent")) {
+TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing") {
   const std::unique_ptr<Cluster> primary = Cluster::Private();
   Database db({.cluster = primary.get()});
   CreateStock(db);
@@ -140,6 +139,8 @@ TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing" *
 TEST_CASE("after a restore into a younger cluster, the old log and its positions are void") {
   const std::unique_ptr<Cluster> old_cluster = Cluster::Private();
   PingDatabase db({.cluster = old_cluster.get()});
+  // More transactions than restoring the schema takes.
+  db.Run("DO $$BEGIN FOR i IN 1..3000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END$$");
   const SubscriptionSpec hook = {.table = "ping", .name = "hook"};
   auto device = db.OpenDevice();
   Must(device->CreatePermanent(hook));

@@ -61,8 +61,7 @@ TEST_CASE("terminated backends lose and repeat nothing" * doctest::test_suite("c
   CHECK(device->statistics().reconnects >= 6);
 }
 
-TEST_CASE("connections that are cut, stall or go silent lose and repeat nothing" *
-          doctest::test_suite("concurrent")) {
+TEST_CASE("connections that are cut, stall or go silent lose and repeat nothing") {
   Database db;
   CreateStock(db);
   Proxy proxy(db.cluster().port());

@@ -11,15 +11,18 @@ int64_t LoggedEvents(Connection& db) {
   return db.Number("SELECT count(*) FROM postg_realtime.events");
 }
 
+// Heartbeats are rare too. One that overlapped the log's last event would make a position from just
+// after that event too old for a retention of zero.
 std::unique_ptr<Device> OpenWithoutMaintenance(const Database& db) {
   DeviceOptions options = db.device_options();
   options.maintain = false;
+  options.heartbeat_interval_ms = 60000;
   return Must(Device::Open(options));
 }
 
 TEST_CASE("an expired position gives a gap, and delivery goes on") {
   PingDatabase db;
-  auto device = db.OpenDevice();
+  auto device = OpenWithoutMaintenance(db);
   Consumer consumer(db, *device);
   Feed& live = consumer.Subscribe(R"({"table": "ping"})");
   Feed& paused = consumer.Subscribe(R"({"table": "ping"})");
@@ -59,7 +62,7 @@ TEST_CASE("a position inside a transaction that has expired gives a gap") {
 
 TEST_CASE("a quiet subscription never gets a false gap") {
   PingDatabase db;
-  auto device = db.OpenDevice();
+  auto device = OpenWithoutMaintenance(db);
   Consumer consumer(db, *device);
   const SubscriptionSpec spec = {.table = "ping", .condition = R"({"id": 0})"};
   Feed& quiet = consumer.Subscribe(spec);
@@ -168,7 +171,7 @@ TEST_CASE("rotation skips what pg_dump holds, and frees it later") {
   PingDatabase db;
   // The dump of this table fills the pipe that nobody reads, so pg_dump keeps its locks.
   db.Run("CREATE TABLE ballast AS SELECT repeat('z', 100) FROM generate_series(1, 5000)");
-  auto device = db.OpenDevice();
+  auto device = OpenWithoutMaintenance(db);
   Consumer consumer(db, *device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Insert(1);
