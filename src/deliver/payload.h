@@ -34,7 +34,8 @@ struct Payload {
 using PayloadRef = std::shared_ptr<const Payload>;
 
 // A payload without items.
-PayloadRef MakeSignal(BatchKind kind, PositionRef position, GapReason reason = GapReason::kNone, absl::Status error = {});
+PayloadRef MakeSignal(BatchKind kind, PositionRef position, GapReason reason = GapReason::kNone,
+                      absl::Status error = {});
 
 // Turns one filter's hits into batches: one, unless gaps divide it. For one thread at a time.
 class PayloadBuilder {
