@@ -128,6 +128,7 @@ void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
   writer.Run(rules + RandomSheetWrites(roles, dice));
 
   std::vector<Audience> audiences;
+  audiences.reserve(2 * roles.size());
   for (size_t i = 0; i < 2 * roles.size(); ++i) {
     audiences.push_back(RandomAudience(stage, roles[i % roles.size()], dice));
   }

@@ -138,8 +138,10 @@ TEST_CASE_FIXTURE(OpenStage, "nonsense that a role stores by SQL hides no other 
 }
 
 TEST_CASE_FIXTURE(ContactsStage, "one refusal among requests that wait together harms no other") {
+  constexpr size_t kRequests = 20;
   std::vector<Feed*> feeds;
-  for (int i = 0; i < 20; ++i) {
+  feeds.reserve(kRequests);
+  for (size_t i = 0; i < kRequests; ++i) {
     feeds.push_back(&consumer.SubscribeAsync(
         Acme(i % 5 == 0 ? R"({"orgId": "rival"})" : R"({"orgId": "acme"})")));
   }

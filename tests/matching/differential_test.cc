@@ -45,10 +45,12 @@ TEST_CASE_FIXTURE(Stage, "generated conditions on generated tables match what SE
     const uint64_t seed = FirstSeed() + round;
     Dice dice(seed);
     std::vector<TypedColumn> columns;
+    columns.reserve(kColumnsPerTable);
     for (size_t i = 0; i < kColumnsPerTable; ++i) {
       columns.push_back({absl::StrCat("c", i), &dice.Pick(ColumnTypes())});
     }
     std::vector<PairedCondition> conditions;
+    conditions.reserve(kConditionsPerTable);
     for (size_t i = 0; i < kConditionsPerTable; ++i) {
       conditions.push_back(RandomCondition(columns, static_cast<int>(dice.Below(4)), dice));
     }

@@ -60,8 +60,8 @@ void CreateTrialTables(Database& db, const std::vector<TypedColumn>& columns, Di
 Script RandomWrites(const std::vector<TypedColumn>& columns, Dice& dice) {
   std::string names = "version";
   for (const TypedColumn& column : columns) absl::StrAppend(&names, ", ", column.name);
-  std::vector<std::optional<size_t>> held;
-  for (size_t id = 0; id < kTrialRows; ++id) held.emplace_back(id);
+  std::vector<size_t> held(kTrialRows);
+  for (size_t id = 0; id < kTrialRows; ++id) held[id] = id;
 
   Script script;
   for (size_t version = kTrialRows; version < kVersionCount; ++version) {
