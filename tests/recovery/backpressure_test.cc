@@ -89,7 +89,7 @@ TEST_CASE("a rejected gap comes again, but a rejected ready does not") {
   auto device = db.OpenDevice();
   Consumer consumer(db, *device, kQuickRetries);
   Feed& old = consumer.Subscribe(R"({"table": "ping"})");
-  const std::string position = SettledPosition(consumer, old);
+  const std::string position = SettledPosition(db, consumer, old);
   db.Insert(1);
   consumer.Settle();
   ExpireLog(db);

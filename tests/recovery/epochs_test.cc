@@ -22,7 +22,7 @@ TEST_CASE("a clean server restart gives no gap and loses nothing" *
   auto device = db.OpenDevice();
   Consumer consumer(db, *device);
   const Feed& feed = consumer.Subscribe(R"({"table": "stock"})");
-  const std::string position = SettledPosition(consumer, feed);
+  const std::string position = SettledPosition(db, consumer, feed);
   Writers writers(db.dsn(), {.survive_outages = true});
   for (int round = 0; round < 2; ++round) {
     consumer.WaitForChanges(feed, StockChanges(db) + 30);
@@ -47,7 +47,7 @@ TEST_CASE("a crash gives everyone a gap, and permanent subscriptions all that su
   const Feed& permanent = consumer.Subscribe({.table = "stock", .name = "live"});
   Feed& paused = consumer.Subscribe({.table = "stock", .name = "paused"});
   Must(device->CreatePermanent({.table = "stock", .name = "unattached"}));
-  const std::string position = SettledPosition(consumer, temporary);
+  const std::string position = SettledPosition(db, consumer, temporary);
   Must(paused.subscription.Pause());
 
   // Their last commits before the crash are delivered, but are not yet on disk.
@@ -98,7 +98,7 @@ TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing") {
         Error{Code::kFailedPrecondition, {"standby", "primary"}});
   PollWhileWriting(consumer, writers, 40);
   const Feed& younger = consumer.Subscribe({.table = "stock"});
-  const std::string position = SettledPosition(consumer, temporary);
+  const std::string position = SettledPosition(db, consumer, temporary);
 
   // The device meets the standby before its promotion, and new commits then take the lost xids.
   proxy.Redirect(standby->port());
@@ -150,7 +150,7 @@ TEST_CASE("after a restore into a younger cluster, the old log and its positions
     const Feed& feed = consumer.Subscribe({.table = "ping"});
     db.Run(
         "DO $$BEGIN FOR id IN 1..300 LOOP INSERT INTO ping VALUES (id); COMMIT; END LOOP; END$$");
-    position = SettledPosition(consumer, feed);
+    position = SettledPosition(db, consumer, feed);
   }
   Must(device->Close());
   const std::string last_xid = db.Value("SELECT pg_current_xact_id()");

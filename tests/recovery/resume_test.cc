@@ -55,7 +55,7 @@ TEST_CASE("a garbled or foreign position is refused, and so is one with initial"
   auto device = db.OpenDevice();
   Consumer consumer(db, *device);
   const std::string position =
-      SettledPosition(consumer, consumer.Subscribe(R"({"table": "ping"})"));
+      SettledPosition(db, consumer, consumer.Subscribe(R"({"table": "ping"})"));
   CHECK(consumer.Refusal({.table = "ping", .initial = true, .after = position}) ==
         Error{Code::kInvalidArgument, {"initial", "after"}});
 
@@ -151,7 +151,7 @@ TEST_CASE("a client that hops between devices by position misses and repeats not
   Consumer second(db, *devices[1]);
   const Feed& on_first = first.Subscribe(R"({"table": "stock"})");
   const Feed& on_second = second.Subscribe(R"({"table": "stock", "condition": {"shelf": 2}})");
-  std::string position = SettledPosition(first, on_first);
+  std::string position = SettledPosition(db, first, on_first);
 
   Writers writers(db.dsn(), {.count = 4});
   Replica replica;
@@ -189,7 +189,7 @@ TEST_CASE("a thousand clients resuming at once share reads of the log" *
   const Feed& observer = consumer.Subscribe(R"({"table": "inbox", "condition": {"client": 0}})");
   Strings positions;
   for (size_t round = 0; round < kRounds; ++round) {
-    positions.push_back(SettledPosition(consumer, observer));
+    positions.push_back(SettledPosition(db, consumer, observer));
     db.Run(absl::StrCat("INSERT INTO inbox SELECT ", round, ", generate_series(0, 99)"));
   }
   consumer.Settle();

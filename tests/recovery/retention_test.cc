@@ -26,7 +26,7 @@ TEST_CASE("an expired position gives a gap, and delivery goes on") {
   Consumer consumer(db, *device);
   Feed& live = consumer.Subscribe(R"({"table": "ping"})");
   Feed& paused = consumer.Subscribe(R"({"table": "ping"})");
-  const std::string position = SettledPosition(consumer, live);
+  const std::string position = SettledPosition(db, consumer, live);
   Must(paused.subscription.Pause());
   db.Insert(1);
   consumer.Settle();
@@ -69,7 +69,7 @@ TEST_CASE("a quiet subscription never gets a false gap") {
   SubscriptionSpec resumed = spec;
   for (int id = 1; id <= 5; ++id) {
     db.Insert(id);
-    resumed.after = SettledPosition(consumer, quiet);
+    resumed.after = SettledPosition(db, consumer, quiet);
     ExpireLog(db);
   }
   Feed& returning = consumer.Subscribe(resumed);
@@ -90,7 +90,7 @@ TEST_CASE("a transaction that outlasts retention causes no gap and loses nothing
   std::string position;
   for (int id = 1; id <= 3; ++id) {
     db.Insert(id);
-    position = SettledPosition(consumer, feed);
+    position = SettledPosition(db, consumer, feed);
     TryToExpireLog(db);
   }
   REQUIRE(db.Number(R"(SELECT count(*) FROM postg_realtime.events WHERE new = '{"id":2}')") == 0);
