@@ -78,7 +78,7 @@ absl::StatusOr<Server> InspectServer(Connection& connection) {
 }
 
 absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions& options) {
-  PGRT_ASSIGN_OR_RETURN(const Server server, InspectServer(connection));
+  PGRT_ASSIGN_OR_RETURN(Server server, InspectServer(connection));
   if (!server.installed && !options.install) {
     return absl::FailedPreconditionError(
         "libpgrt is not installed in this database; run pgrt install, or set the option install");

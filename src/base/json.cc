@@ -90,7 +90,7 @@ absl::Status ReadJsonValue(simdjson::ondemand::value value, int depth, Json& out
 // The length of the UTF-8 character at the start of `text`, or zero if there is none.
 size_t CharacterLength(std::string_view text) {
   for (size_t length = 1; length <= std::min<size_t>(4, text.size()); ++length) {
-    if (simdjson::validate_utf8(text.data(), length)) return length;
+    if (simdjson::validate_utf8(text.substr(0, length))) return length;
   }
   return 0;
 }

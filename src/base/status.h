@@ -18,10 +18,12 @@
 
 #define PGRT_PASTE_INNER(a, b) a##b
 #define PGRT_PASTE(a, b) PGRT_PASTE_INNER(a, b)
+// NOLINTBEGIN(bugprone-macro-parentheses): the target may be a declaration.
 #define PGRT_ASSIGN_OR_RETURN(target, expression)                                         \
   auto PGRT_PASTE(result_, __LINE__) = (expression);                                      \
   if (!PGRT_PASTE(result_, __LINE__).ok()) return PGRT_PASTE(result_, __LINE__).status(); \
   target = *std::move(PGRT_PASTE(result_, __LINE__))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace pgrt::internal {
 

@@ -44,7 +44,7 @@ absl::StatusOr<std::shared_ptr<Engine>> Engine::Open(const DeviceOptions& option
   PGRT_ASSIGN_OR_RETURN(context->stop, Pipe::Create());
   PGRT_ASSIGN_OR_RETURN(Position now, Claim(*context));
 
-  const std::shared_ptr<Engine> shared(new Engine(std::move(context), Share(std::move(now))));
+  std::shared_ptr<Engine> shared(new Engine(std::move(context), Share(std::move(now))));
   Engine* const engine = shared.get();
   PGRT_RETURN_IF_ERROR(engine->keeper_.SyncTables());
   std::vector<std::thread>& threads = engine->threads_;

@@ -20,7 +20,7 @@ void Lane::MoveTo(PositionRef position, int64_t upper_id) {
 }
 
 void Lane::Add(Subscriber& subscriber) {
-  auto found = groups_.find(subscriber.filter);
+  auto found = groups_.find(&subscriber.filter);
   if (found == groups_.end()) {
     auto group = std::make_unique<Group>();
     group->filter = &subscriber.filter;
@@ -55,7 +55,7 @@ void Lane::Remove(Subscriber& subscriber) {
     return;
   }
   filters_.Remove(group);
-  groups_.erase(groups_.find(subscriber.filter));
+  groups_.erase(groups_.find(&subscriber.filter));
   const Shape* shape = subscriber.filter.shape.get();
   if (--shapes[shape].groups == 0) shapes.erase(shape);
 }

@@ -72,7 +72,7 @@ class Lane {
   // Groups are found by their filters.
   struct ByFilter {
     using is_transparent = void;
-    static const Filter& Of(const Filter& filter) { return filter; }
+    static const Filter& Of(const Filter* filter) { return *filter; }
     static const Filter& Of(const std::unique_ptr<Group>& group) { return *group->filter; }
 
     template <typename Key>

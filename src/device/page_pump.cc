@@ -147,7 +147,7 @@ std::vector<Subscriber*> PagePump::Distribute(const Lane& lane, const ReadReply&
     std::reverse(hits.begin(), hits.end());
     const auto earlier = [](const Hit* a, const Hit* b) { return a->event < b->event; };
     if (!std::is_sorted(hits.begin(), hits.end(), earlier)) {
-      std::stable_sort(hits.begin(), hits.end(), earlier);
+      std::sort(hits.begin(), hits.end(), earlier);
     }
 
     const ShapeRef& shape = group.filter->shape;

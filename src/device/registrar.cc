@@ -47,9 +47,22 @@ absl::Status NameTaken(const std::string& name) {
 }  // namespace
 
 void Registrar::Submit(RequestPtr request) {
-  // NOLINTNEXTLINE(bugprone-use-after-move): a refused message is not moved from.
+  Request& submitted = *request;
   if (!inbox_.Post(std::move(request)))
-    Refuse(*request, absl::CancelledError("the device is closed"));
+    Refuse(submitted, absl::CancelledError("the device is closed"));
+}
+
+void Registrar::Stop() {
+  inbox_.Close();
+  // An insert that is abandoned could commit after the device has removed its rows.
+  std::unique_lock lock(mutex_);
+  inserted_.wait_for(lock, std::chrono::seconds(1), [&] { return !inserting_; });
+}
+
+void Registrar::SetInserting(bool inserting) {
+  const std::lock_guard lock(mutex_);
+  inserting_ = inserting;
+  inserted_.notify_all();
 }
 
 void Registrar::Run() {
@@ -221,7 +234,13 @@ void Registrar::StoreRows(Attempts& attempts) {
                     attempt.start.get(), std::exchange(request.insert_tried, true),
                     &attempt.status});
   }
-  InsertRows(context_, connection_, rows);
+  SetInserting(true);
+  if (inbox_.closed()) {
+    for (const NewRow& row : rows) *row.status = absl::CancelledError("the device is closed");
+  } else {
+    InsertRows(context_, connection_, rows);
+  }
+  SetInserting(false);
 }
 
 void Registrar::Conclude(Attempt& attempt) {

@@ -1,8 +1,10 @@
 #ifndef PGRT_DEVICE_REGISTRAR_H_
 #define PGRT_DEVICE_REGISTRAR_H_
 
+#include <condition_variable>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -58,7 +60,8 @@ class Registrar {
 
   // Thread-safe. A subscriber is held until the worker is told otherwise.
   void Submit(RequestPtr request);
-  void Stop() { inbox_.Close(); }
+  // Thread-safe. Waits briefly for an insert that is under way.
+  void Stop();
 
   // Returns after `Stop`, having refused what was left.
   void Run();
@@ -89,6 +92,7 @@ class Registrar {
   void FindStoredRows(Attempts& attempts);
   void Compile(Attempts& attempts);
   void StoreRows(Attempts& attempts);
+  void SetInserting(bool inserting);
   void Conclude(Attempt& attempt);
   void Refuse(Request& request, const absl::Status& status);
 
@@ -103,6 +107,10 @@ class Registrar {
   Catalog catalog_;
   Compiler compiler_;
   std::vector<RequestPtr> postponed_;
+
+  std::mutex mutex_;
+  std::condition_variable inserted_;
+  bool inserting_ = false;
 };
 
 }  // namespace pgrt::internal

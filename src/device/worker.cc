@@ -53,7 +53,7 @@ void Worker::Run() {
     if (wake_at > Clock::now() + Millis(5)) reader_.Settle();
     std::vector<Notice> notices = context_.hub->worker.Take(wake_at, kNoticesAtOnce);
     sidelines_.TakeDue(notices);
-    Reconcile(std::move(notices));
+    Reconcile(notices);
     if (Clock::now() >= retry_at_ && !stopping_) NoteOutcome(Turn());
     if (Clock::now() >= next_checkpoint_) Checkpoint();
     context_.monitor().subscriptions_behind = static_cast<int64_t>(started_ - lanes_.live().size());
@@ -65,7 +65,7 @@ void Worker::Finish() {
   std::vector<Notice> notices = context_.hub->worker.Take();
   // Whichever thread held a subscriber is gone.
   for (Notice& notice : notices) notice.releases = UINT8_MAX;
-  Reconcile(std::move(notices));
+  Reconcile(notices);
   waiting_.clear();
   sidelines_ = {};
   Checkpoint();
@@ -81,7 +81,7 @@ Clock::time_point Worker::NextWake() {
   return std::min({std::max(turn_at, retry_at_), sidelines_.next_due(), next_checkpoint_});
 }
 
-void Worker::Reconcile(std::vector<Notice> notices) {
+void Worker::Reconcile(const std::vector<Notice>& notices) {
   for (const Notice& notice : notices) {
     Subscriber& subscriber = *notice.subscriber;
     if ((subscriber.holds & notice.releases & kHeldStarting) != 0) {

@@ -32,7 +32,7 @@ class Worker {
 
  private:
   Clock::time_point NextWake();
-  void Reconcile(std::vector<Notice> notices);
+  void Reconcile(const std::vector<Notice>& notices);
   void Reconcile(const SubscriberRef& subscriber);
   void Retire(Subscriber& subscriber, bool cancelled);
 

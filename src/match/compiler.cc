@@ -143,10 +143,11 @@ class Draft {
     }
     const auto rank = [](const Child& child) {
       return std::tuple(child.second == nullptr,
-                        child.second ? std::string_view(child.second->name) : "", child.first->op);
+                        child.second ? std::string_view(child.second->name) : "", child.first->op,
+                        child.first);
     };
-    std::stable_sort(children.begin(), children.end(),
-                     [&](const Child& a, const Child& b) { return rank(a) < rank(b); });
+    std::sort(children.begin(), children.end(),
+              [&](const Child& a, const Child& b) { return rank(a) < rank(b); });
     for (size_t i = 0; i < children.size(); ++i) {
       const Child& child = children[i];
       if (i > 0 && child.second != nullptr && child.second == children[i - 1].second &&
