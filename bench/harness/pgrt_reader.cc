@@ -24,7 +24,8 @@ pgrt::DeviceOptions DefaultOptions(const ScratchDatabase& database) {
 PgrtReader::PgrtReader(const pgrt::DeviceOptions& options)
     : device_(Must(pgrt::Device::Open(options))),
       stream_(Must(device_->OpenStream())),
-      gate_(options.dsn) {
+      gate_(options.dsn),
+      prod_(options.dsn) {
   // Otherwise a device that is held back would give up, and be backing off when the clock starts.
   gate_.Run(R"(
     DO $$ DECLARE patient regprocedure; BEGIN
@@ -74,6 +75,8 @@ void PgrtReader::Accumulate(absl::FunctionRef<void()> write) {
   // backlog.
   gate_.Run("BEGIN; LOCK postg_realtime.libpgrt_witness IN ACCESS EXCLUSIVE MODE");
   held_ = true;
+  // An idle device reads the log only once some transaction has ended.
+  prod_.Run("SELECT pg_current_xact_id()");
   // Otherwise the clock could include the rest of an idle wait. Heartbeats stop at the lock too.
   gate_.Await(R"(
     SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE '%read_log%'

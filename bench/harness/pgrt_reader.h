@@ -53,6 +53,7 @@ class PgrtReader final : public Reader {
   std::unique_ptr<pgrt::EventStream> stream_;
   std::vector<pgrt::Subscription> subscriptions_;
   Connection gate_;
+  Connection prod_;
   bool held_ = false;
   int64_t awaiting_ready_ = 0;
   int64_t awaiting_closed_ = 0;

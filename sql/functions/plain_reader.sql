@@ -84,8 +84,7 @@ SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
   present_epoch bigint := sync_epoch();
   d active_devices;
-  page events[];
-  size integer;
+  page record;
   trailer json;
   lost pg_snapshot;
   reached bigint;
@@ -102,11 +101,10 @@ BEGIN
       USING ERRCODE = '55000', HINT = 'Choose another id.';
   END IF;
 
-  page := ARRAY(SELECT e FROM read_log(
+  SELECT * INTO page FROM read_log(
     p_device, d.seen, d.target, coalesce(d.last_id, 0), d.upper_id, ARRAY(SELECT id FROM tables),
-    p_max_rows, 9223372036854775807) e);
-  size := cardinality(page) - 1;
-  trailer := (page[size + 1]).new;
+    p_max_rows, 9223372036854775807);
+  trailer := page.progress;
   lost := trailer->>5;
   IF snapshot_covers(d.seen, lost)
       OR snapshot_covers(d.target, lost) AND d.last_id >= (trailer->>6)::bigint THEN
@@ -123,8 +121,8 @@ BEGIN
   END IF;
 
   d.upper_id := trailer->>2;
-  reached := CASE WHEN size = p_max_rows THEN (page[size]).id ELSE (trailer->>1)::bigint END;
-  IF reached < d.upper_id THEN
+  reached := trailer->>1;
+  IF d.upper_id IS NOT NULL THEN
     d.target := trailer->>0;
   ELSE
     SELECT trailer->>0, NULL, NULL, NULL INTO d.seen, d.target, d.upper_id, reached;
@@ -135,8 +133,10 @@ BEGIN
   WHERE name = p_device;
 
   RETURN ARRAY(
-    SELECT to_plain_event(page_event, t.schema_name || '.' || t.table_name)
-    FROM (SELECT unnest(page[1:size])) p(page_event) JOIN tables t ON t.id = (page_event).table_id);
+    SELECT to_plain_event(ROW(e.*)::events, t.schema_name || '.' || t.table_name)
+    FROM unnest(page.ids, page.xids, page.times, page.table_ids, page.ops, page.olds, page.news)
+      AS e(id, xid, time, table_id, op, old, new)
+    JOIN tables t ON t.id = e.table_id);
 END
 $$;
 

@@ -8,23 +8,38 @@
 namespace pgrt::internal {
 namespace {
 
-enum LogColumn : uint8_t { kLogId, kLogXid, kLogTime, kLogTable, kLogOp, kLogOld, kLogNew };
+enum LogColumn : uint8_t {
+  kLogIds,
+  kLogXids,
+  kLogTimes,
+  kLogTables,
+  kLogOps,
+  kLogOlds,
+  kLogNews,
+  kLogProgress
+};
 
 // Postgres counts from the year 2000.
 constexpr int64_t kPostgresEpochMicros = 946'684'800'000'000;
 
 std::vector<Event> EventsOf(const Result& result) {
-  std::vector<Event> events(static_cast<size_t>(result.rows() - 1));
-  int row = 0;
+  const auto column = [&](LogColumn index) { return BinaryArray(result.Text(0, index)); };
+  BinaryArray ids = column(kLogIds);
+  BinaryArray xids = column(kLogXids);
+  BinaryArray times = column(kLogTimes);
+  BinaryArray tables = column(kLogTables);
+  BinaryArray ops = column(kLogOps);
+  BinaryArray olds = column(kLogOlds);
+  BinaryArray news = column(kLogNews);
+  std::vector<Event> events(ids.size());
   for (Event& event : events) {
-    event.id = result.BinaryInteger(row, kLogId);
-    event.xid = static_cast<uint64_t>(result.BinaryInteger(row, kLogXid));
-    event.time_micros = result.BinaryInteger(row, kLogTime) + kPostgresEpochMicros;
-    event.table_id = static_cast<int32_t>(result.BinaryInteger(row, kLogTable));
-    event.type = static_cast<Event::Type>(result.BinaryInteger(row, kLogOp));
-    event.before.text = result.Text(row, kLogOld);
-    event.after.text = result.Text(row, kLogNew);
-    ++row;
+    event.id = BigEndian(ids.Next());
+    event.xid = static_cast<uint64_t>(BigEndian(xids.Next()));
+    event.time_micros = BigEndian(times.Next()) + kPostgresEpochMicros;
+    event.table_id = static_cast<int32_t>(BigEndian(tables.Next()));
+    event.type = static_cast<Event::Type>(BigEndian(ops.Next()));
+    event.before.text = olds.Next();
+    event.after.text = news.Next();
   }
   return events;
 }
@@ -59,19 +74,12 @@ absl::StatusOr<ReadReply> LogReader::Read(const ReadRequest& request, bool read_
   patience_ = result.ok() ? Millis(0) : std::min(patience_ + waited, Millis(600'000));
   PGRT_RETURN_IF_ERROR(result.status());
 
-  PGRT_ASSIGN_OR_RETURN(ReadReply reply, ReadTrailer(request, *result));
+  PGRT_ASSIGN_OR_RETURN(ReadReply reply, ReadProgress(request, *result));
   std::vector<Event> events = EventsOf(*result);
-  if (!reply.finishes_window()) {
-    int64_t bytes = 0;
-    for (const Event& event : events) {
-      bytes += std::ssize(event.before.text) + std::ssize(event.after.text);
-    }
-    reply.cut_by_bytes = bytes >= max_bytes_;
-    if (reply.cut_by_bytes || std::ssize(events) == request.max_rows) {
-      reply.reached_id = events.back().id;
-    }
-    if (reply.reached_id >= reply.upper_id) reply.upper_id = 0;
-  }
+  int64_t bytes = 0;
+  for (const Event& event : events)
+    bytes += std::ssize(event.before.text) + std::ssize(event.after.text);
+  reply.cut_by_bytes = bytes >= max_bytes_;
   if (read_ahead && !reply.finishes_window()) {
     Send({reply.End(), reply.upper_id, request.tables, request.max_rows});
   }
@@ -110,12 +118,10 @@ void LogReader::Send(const ReadRequest& request) {
   received_.reset();
 }
 
-absl::StatusOr<ReadReply> LogReader::ReadTrailer(const ReadRequest& request, const Result& result) {
-  if (result.rows() == 0 || result.Text(result.rows() - 1, kLogOp) != ".") {
-    return absl::FailedPreconditionError("the table postg_realtime.history has lost its row");
-  }
-  PGRT_ASSIGN_OR_RETURN(const Json trailer, Json::Parse(result.Text(result.rows() - 1, kLogNew)));
-  const std::vector<Json>& fields = trailer.items;
+absl::StatusOr<ReadReply> LogReader::ReadProgress(const ReadRequest& request,
+                                                  const Result& result) {
+  PGRT_ASSIGN_OR_RETURN(const Json progress, Json::Parse(result.Text(0, kLogProgress)));
+  const std::vector<Json>& fields = progress.items;
   ReadReply reply;
   reply.from = request.from;
   PGRT_ASSIGN_OR_RETURN(reply.target, Snapshot::Parse(fields.at(0).text));

@@ -68,7 +68,7 @@ class LogReader {
 
  private:
   void Send(const ReadRequest& request);
-  static absl::StatusOr<ReadReply> ReadTrailer(const ReadRequest& request, const Result& result);
+  static absl::StatusOr<ReadReply> ReadProgress(const ReadRequest& request, const Result& result);
 
   Connection& connection_;
   const std::string device_id_;

@@ -86,6 +86,8 @@ class Operands {
   // Requires the slot's texts to be sorted.
   bool Contains(uint32_t slot, std::string_view text) const;
 
+  void Prefetch() const { __builtin_prefetch(words_.get()); }
+
   // Equal for equal operands.
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(words_.get()), words_ ? words_[0] : 0};

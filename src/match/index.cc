@@ -113,7 +113,15 @@ void Index::Remove(Entry& entry) {
   }
 }
 
-void Index::FindCandidates(const Image& image, std::vector<const Bucket*>& found) const {
+void Index::Lookup::Find(std::vector<const Bucket*>& found) const {
+  if (!hash) {
+    for (const auto& bucket : *buckets) found.push_back(&bucket.second);
+  } else if (const auto bucket = buckets->find(*hash); bucket != buckets->end()) {
+    found.push_back(&bucket->second);
+  }
+}
+
+void Index::AddLookups(const Image& image, std::vector<Lookup>& lookups) const {
   std::string scratch;
   for (const auto& probe : probes_) {
     uint64_t hash = 0;
@@ -125,18 +133,13 @@ void Index::FindCandidates(const Image& image, std::vector<const Bucket*>& found
       hash = MixHash(hash, HashText(part.prefix > 0 ? text.substr(0, part.prefix)
                                                     : EqualityKey(part.kind, text)));
     }
-    if (lacking) {
-      for (const auto& bucket : probe.second) found.push_back(&bucket.second);
-    } else if (const auto bucket = probe.second.find(hash); bucket != probe.second.end()) {
-      found.push_back(&bucket->second);
-    }
+    probe.second.prefetch(hash);
+    lookups.push_back({&probe.second, lacking ? std::nullopt : std::optional(hash)});
   }
 }
 
-void Index::FindAll(std::vector<const Bucket*>& found) const {
-  for (const auto& probe : probes_) {
-    for (const auto& bucket : probe.second) found.push_back(&bucket.second);
-  }
+void Index::AddLookupsOfAll(std::vector<Lookup>& lookups) const {
+  for (const auto& probe : probes_) lookups.push_back({&probe.second, std::nullopt});
 }
 
 bool IsIndexed(const Filter& filter) {

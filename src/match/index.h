@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,13 +46,23 @@ class Index {
   void Add(Entry& entry);
   void Remove(Entry& entry);
 
-  // These add buckets to `found`. An entry may be in several.
-  void FindCandidates(const Image& image, std::vector<const Bucket*>& found) const;
-  void FindAll(std::vector<const Bucket*>& found) const;
-
- private:
   using Buckets = absl::flat_hash_map<uint64_t, Bucket>;
 
+  // Where some of an image's candidates are. Working this out ahead of `Find` lets the memory be
+  // fetched meanwhile. Valid until the index changes.
+  struct Lookup {
+    // Adds buckets to `found`. An entry may be in several.
+    void Find(std::vector<const Bucket*>& found) const;
+
+    const Buckets* buckets;
+    // Without one, all the buckets.
+    std::optional<uint64_t> hash;
+  };
+
+  void AddLookups(const Image& image, std::vector<Lookup>& lookups) const;
+  void AddLookupsOfAll(std::vector<Lookup>& lookups) const;
+
+ private:
   // Filters without an indexable term are under no parts at all.
   std::map<std::vector<Part>, Buckets> probes_;
 };

@@ -12,6 +12,7 @@ namespace {
 // A page ends early at either, which bounds memory and keeps the worker's turns short.
 constexpr size_t kMaxHits = 250'000;
 constexpr size_t kMaxEvaluations = 4'000'000;
+constexpr size_t kEventsAtOnce = 32;
 
 bool IsJoined(const Shape& shape) { return !shape.conditions_sql.empty() && !PairsSql(shape); }
 
@@ -101,31 +102,64 @@ void Matcher::FindHits(const FilterSet& filters, const Page& page, size_t limit,
   std::vector<Hit>& hits = matches.hits;
   size_t evaluations = 0;
   uint32_t index = 0;
-  for (; index < limit && hits.size() < kMaxHits && evaluations < kMaxEvaluations; ++index) {
-    const Event& event = page.events[index];
-    const auto table = filters.tables_.find(event.table_id);
-    if (table == filters.tables_.end()) continue;
-    buckets_.clear();
-    if (event.before.present()) table->second.indexed.FindCandidates(event.before, buckets_);
-    if (event.after.present()) table->second.indexed.FindCandidates(event.after, buckets_);
-    Json gap_detail;
-    if (!event.has_row()) {
-      table->second.indexed.FindAll(buckets_);
-      table->second.joined.FindAll(buckets_);
-      if (!event.after.text.empty()) gap_detail = Json::Parse(event.after.text).value_or(Json());
-    }
-    for (const Index::Bucket* bucket : buckets_) {
-      evaluations += bucket->size();
-      for (Entry* entry : *bucket) {
-        if (entry->last_hit != Entry::kNone && hits[entry->last_hit].event == index) continue;
-        const Hit hit = JudgeEvent(*entry, event, index, gap_detail);
-        if (hit.settled_no()) continue;
-        entry->last_hit = static_cast<uint32_t>(hits.size());
-        hits.push_back(hit);
+  const auto has_room = [&] { return hits.size() < kMaxHits && evaluations < kMaxEvaluations; };
+  while (index < limit && has_room()) {
+    const size_t count = std::min(kEventsAtOnce, limit - index);
+    const std::vector<size_t> ends =
+        FindBuckets(filters, std::span(page.events).subspan(index, count));
+    size_t next = 0;
+    for (auto end = ends.begin(); end != ends.end() && has_room(); ++end, ++index) {
+      const Event& event = page.events[index];
+      const bool detailed = event.type == Event::Type::kGap && !event.after.text.empty();
+      const Json gap_detail = detailed ? Json::Parse(event.after.text).value_or(Json()) : Json();
+      for (; next < *end; ++next) {
+        evaluations += buckets_[next]->size();
+        for (Entry* entry : *buckets_[next]) {
+          if (entry->last_hit != Entry::kNone && hits[entry->last_hit].event == index) continue;
+          const Hit hit = JudgeEvent(*entry, event, index, gap_detail);
+          if (hit.settled_no()) continue;
+          entry->last_hit = static_cast<uint32_t>(hits.size());
+          hits.push_back(hit);
+        }
       }
     }
   }
   matches.events = index;
+}
+
+// With many filters, every step from an index to an operand misses the cache. So each step is taken
+// for all the events before the next, and their misses overlap.
+std::vector<size_t> Matcher::FindBuckets(const FilterSet& filters, std::span<const Event> events) {
+  lookups_.clear();
+  std::vector<size_t> ends;
+  ends.reserve(events.size());
+  for (const Event& event : events) {
+    const auto table = filters.tables_.find(event.table_id);
+    if (table != filters.tables_.end()) {
+      if (event.before.present()) table->second.indexed.AddLookups(event.before, lookups_);
+      if (event.after.present()) table->second.indexed.AddLookups(event.after, lookups_);
+      if (!event.has_row()) {
+        table->second.indexed.AddLookupsOfAll(lookups_);
+        table->second.joined.AddLookupsOfAll(lookups_);
+      }
+    }
+    ends.push_back(lookups_.size());
+  }
+
+  buckets_.clear();
+  size_t next = 0;
+  for (size_t event = 0; event < ends.size(); ++event) {
+    for (; next < ends[event]; ++next) lookups_[next].Find(buckets_);
+    ends[event] = buckets_.size();
+    if (buckets_.size() > kMaxHits) ends.resize(event + 1);
+  }
+  for (const Index::Bucket* bucket : buckets_) __builtin_prefetch(bucket->front());
+  for (const Index::Bucket* bucket : buckets_) {
+    __builtin_prefetch(bucket->front()->filter);
+    __builtin_prefetch(bucket->front()->filter + 1);
+  }
+  for (const Index::Bucket* bucket : buckets_) bucket->front()->filter->operands.Prefetch();
+  return ends;
 }
 
 absl::Status Matcher::AskConditions(const FilterSet& filters, const Page& page, Matches& matches) {
@@ -142,8 +176,10 @@ absl::Status Matcher::AskConditions(const FilterSet& filters, const Page& page, 
       const Event& event = page.events[index];
       if (event.table_id == table.first && event.has_row()) events.push_back(index);
     }
+    lookups_.clear();
     buckets_.clear();
-    if (!events.empty()) table.second.joined.FindAll(buckets_);
+    if (!events.empty()) table.second.joined.AddLookupsOfAll(lookups_);
+    for (const Index::Lookup& lookup : lookups_) lookup.Find(buckets_);
     for (const Index::Bucket* bucket : buckets_) {
       for (Entry* entry : *bucket) sql.AddJoin(*entry, events);
     }

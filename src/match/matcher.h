@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -63,6 +64,9 @@ class Matcher {
  private:
   // In process, for at most `limit` events.
   void FindHits(const FilterSet& filters, const Page& page, size_t limit, Matches& matches);
+  // Fills `buckets_` with the candidates of one or more of the first events, and returns where
+  // each one's end.
+  std::vector<size_t> FindBuckets(const FilterSet& filters, std::span<const Event> events);
   absl::Status AskConditions(const FilterSet& filters, const Page& page, Matches& matches);
   // Asks each hit's `query`, if its shape has one, about the verdicts that are `open`.
   static void AddOpenVerdicts(Inquiry& inquiry, Query Shape::* query, Verdict open,
@@ -73,6 +77,7 @@ class Matcher {
   const Millis timeout_;
   Monitor& monitor_;
   absl::flat_hash_set<uint64_t> unreadable_;
+  std::vector<Index::Lookup> lookups_;
   std::vector<const Index::Bucket*> buckets_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <thread>
 #include <utility>
 
 #include "base/status.h"
@@ -165,11 +166,18 @@ absl::Status Connection::Collect(Expected expected, absl::StatusOr<Result>& outc
 }
 
 absl::Status Connection::AwaitResult(Millis patience) {
-  while (PQisBusy(raw_.get()) != 0) {
+  for (int reads = 0; PQisBusy(raw_.get()) != 0; ++reads) {
     const int unsent = PQflush(raw_.get());
     if (unsent < 0) return LoseToLibpq();
     // Flushing also reads.
     if (PQisBusy(raw_.get()) == 0) break;
+    // A large result arrives 8 kB at a time. Being woken for each piece would cost the server a
+    // turn on the processor, so pieces are left to gather.
+    constexpr int kReadsOfSmallResult = 3;
+    if (reads >= kReadsOfSmallResult && unsent == 0 &&
+        WaitFor(PQsocket(raw_.get()), POLLIN, nullptr, {}) == 0) {
+      std::this_thread::sleep_for(Micros(300));
+    }
     const Millis limit = silence_limit_ + patience;
     const int ready = WaitFor(PQsocket(raw_.get()), unsent > 0 ? POLLIN | POLLOUT : POLLIN, stop_,
                               Clock::now() + limit);

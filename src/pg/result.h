@@ -10,6 +10,42 @@
 
 namespace pgrt::internal {
 
+// A bigint in binary format, or a smaller integer that is not negative.
+inline int64_t BigEndian(std::string_view bytes) {
+  uint64_t value = 0;
+  for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);
+  return static_cast<int64_t>(value);
+}
+
+// Reads a one-dimensional array in binary format, element by element. SQL NULL reads as empty, both
+// for the array and for an element.
+class BinaryArray {
+ public:
+  explicit BinaryArray(std::string_view bytes) : rest_(bytes) {
+    // Dimensions, flags and element type come before the length, and the lower bound after it.
+    Take(12);
+    size_ = static_cast<size_t>(BigEndian(Take(4)));
+    Take(4);
+  }
+
+  size_t size() const { return size_; }
+
+  std::string_view Next() {
+    const auto length = static_cast<int32_t>(BigEndian(Take(4)));
+    return Take(length < 0 ? 0 : static_cast<size_t>(length));
+  }
+
+ private:
+  std::string_view Take(size_t bytes) {
+    const std::string_view taken = rest_.substr(0, bytes);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  std::string_view rest_;
+  size_t size_ = 0;
+};
+
 // Owns one libpq result, or none, which has no rows. Immutable, so threads may share it.
 class Result {
  public:
@@ -33,12 +69,8 @@ class Result {
     return value;
   }
 
-  // Of a result in binary format: a bigint, or a smaller integer that is not negative.
-  int64_t BinaryInteger(int row, int column) const {
-    uint64_t value = 0;
-    for (const char byte : Text(row, column)) value = value << 8 | static_cast<uint8_t>(byte);
-    return static_cast<int64_t>(value);
-  }
+  // Of a result in binary format.
+  int64_t BinaryInteger(int row, int column) const { return BigEndian(Text(row, column)); }
 
  private:
   struct Clear {

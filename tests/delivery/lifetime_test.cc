@@ -13,10 +13,6 @@
 namespace pgrt::test {
 namespace {
 
-bool HasSubscriptionRow(Connection& db, const std::string& id) {
-  return db.Number("SELECT count(*) FROM postg_realtime.subscriptions WHERE id = $1", {id}) > 0;
-}
-
 TEST_CASE("a device, its stream and a subscription may go in any order" *
           doctest::test_suite("concurrent")) {
   Database db;
@@ -44,7 +40,7 @@ TEST_CASE("a device, its stream and a subscription may go in any order" *
     }
     CHECK((*batch)[0].row() == row);
     CHECK(Contains(batch->ToJson(), row));
-    CHECK_FALSE(HasSubscriptionRow(db, batch->subscription()));
+    CHECK(db.Number("SELECT count(*) FROM postg_realtime.subscriptions") == 0);
   } while (std::next_permutation(order.begin(), order.end()));
 }
 
@@ -136,7 +132,7 @@ TEST_CASE("whatever threads do to them, subscriptions end exactly once and distu
     }
   }
   CHECK(wrong == Strings{});
-  CHECK_FALSE(HasSubscriptionRow(db, steady.subscription.id()));
+  CHECK(db.Number("SELECT count(*) FROM postg_realtime.subscriptions") == 0);
 }
 
 }  // namespace
