@@ -120,8 +120,12 @@ void Writers::Work(const std::stop_token& stop, int index) {
       connection.reset();
       std::this_thread::sleep_for(20ms);
     }
-    // Leaves a small machine some time for the code under test.
+    // Leaves time for the code under test. A sanitized consumer would otherwise never catch up.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    std::this_thread::sleep_for(25ms);
+#else
     std::this_thread::sleep_for(1ms);
+#endif
   }
 }
 
