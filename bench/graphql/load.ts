@@ -36,13 +36,18 @@ export const options: Options = {
       gracefulStop: '0s',
     },
   },
-  thresholds: { completed: [`count==${ITERATIONS}`] },
+  thresholds: {
+    completed: [`count==${ITERATIONS}`],
+    // No hold ends before then, so all clients were subscribed at once.
+    first_ready_at: [`max<${HOLD_MS + OVERLAP_MS}`],
+  },
   summaryTrendStats: ['med', 'p(99)', 'max'],
   systemTags: [],
 };
 
 const completed = new Counter('completed');
 const late = new Counter('late');
+const firstReadyAt = new Trend('first_ready_at');
 const subscribeTime = new Trend('subscribe_time');
 const eventTime = new Trend('event_time');
 
@@ -93,6 +98,7 @@ export default function iteration(): void {
       finish(text);
     } else if (event?.ready) {
       subscribeTime.add(Date.now() - startedAt);
+      if (isFirst) firstReadyAt.add(Date.now() - execution.scenario.startTime);
       clearTimeout(timer);
       timer = setTimeout(write, HOLD_MS + (isFirst ? OVERLAP_MS : 0));
     } else if (event) {
@@ -137,6 +143,7 @@ export function handleSummary({ state, metrics }: Summary): { stdout: string } {
 completed within 5 s              ${count('completed')}
 late                              ${count('late')}
 interrupted                       ${ITERATIONS - count('completed') - count('late')}
+all clients subscribed after      ${metrics.first_ready_at?.values.max?.toFixed(0) ?? '-'} ms
 connect to ready, p50/p99/max     ${times('subscribe_time')} ms
 mutation to event, p50/p99/max    ${times('event_time')} ms
 `,
