@@ -24,7 +24,7 @@ const server = await serve(
     extends: [PostGraphileAmberPreset],
     plugins: [PgRealtimePlugin],
     pgServices: [makePgService({ pool, schemas: ['app'], pubsub: false })],
-    pgRealtime: { deviceId: 'graphql-example', subscribableRoles: ['app_user'] },
+    pgRealtime: { subscribableRoles: ['app_user'] },
     grafast: {
       // Everyone is a user of acme here. A real server looks up the request's session instead.
       context: () => ({ pgSettings: { role: 'app_user', 'app.org_id': 'acme' } }),

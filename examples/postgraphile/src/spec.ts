@@ -55,15 +55,18 @@ export function conditionReader(
 /** Leaves out Postgres's own settings, such as `statement_timeout`, whose names have no dot. */
 export function identityOf(pgSettings: PgSettings): Pick<Spec, 'role' | 'settings'> {
   let role: string | undefined;
+  let user: string | undefined;
   const settings: Record<string, string> = {};
   for (const [name, value] of Object.entries(pgSettings ?? {})) {
     if (value === null || value === undefined) continue;
     if (name.includes('.')) settings[name] = String(value);
     else if (name.toLowerCase() === 'role') role = String(value);
+    else if (name.toLowerCase() === 'session_authorization') user = String(value);
   }
+  if (role === undefined || role === 'none') role = user;
   // A query would fail on this, whereas the library would read it as the login role.
   if (role === '') throw clientError('permission_denied', 'The role in pgSettings is empty.');
-  return { role: role === 'none' ? undefined : role, settings };
+  return { role, settings };
 }
 
 export function deliveryOf(

@@ -67,6 +67,15 @@ test('a client has no argument for SQL or a role', async (t) => {
   }
 });
 
+test('session_authorization limits a subscription as it does a query', async (t) => {
+  const { role, ...settings } = MEMBER;
+  const client = connect(t, { ...settings, session_authorization: role });
+  const operation = client.run(
+    `subscription { contactsCreated${ACME} { ready items { salary } } }`,
+  );
+  assert.equal((await operation.error()).code, 'PERMISSION_DENIED');
+});
+
 test('an empty or unknown role is refused, not read as the login role', async (t) => {
   for (const role of ['', 'nobody_at_all']) {
     const operation = connect(t, { role }).run('subscription { contactsCreated { ready } }');
