@@ -65,10 +65,11 @@ class Shop {
   #name = `shop_${randomUUID().slice(0, 8)}`;
   #env = { ...process.env, PGDATABASE: this.#name };
   #cleanups = [];
+  #admin = new pg.Client();
   #client;
 
   async open() {
-    const admin = new pg.Client();
+    const admin = this.#admin;
     await admin.connect();
     this.defer(() => admin.end());
     await admin.query(`CREATE DATABASE ${this.#name}`);
@@ -94,6 +95,11 @@ class Shop {
     return client;
   }
 
+  /** Connections that are open stay so. */
+  async refuseConnections() {
+    await this.#admin.query(`ALTER DATABASE ${this.#name} ALLOW_CONNECTIONS false`);
+  }
+
   async sql(text, values) {
     return (await this.#client.query(text, values)).rows;
   }
@@ -102,6 +108,14 @@ class Shop {
   async orders(where = "true") {
     const rows = await this.sql(`SELECT to_json(o) FROM shop.orders o WHERE ${where} ORDER BY id`);
     return rows.map((row) => row.to_json);
+  }
+
+  /** Adds orders in one transaction. Their items are "1", "2" and so on, each `repeats` times. */
+  async insert(count, repeats = 1) {
+    await this.sql(
+      "INSERT INTO shop.orders (item) SELECT repeat(g::text, $2) FROM generate_series(1, $1) g",
+      [count, repeats],
+    );
   }
 
   /** Makes `count` changes, each in a transaction of its own, the same ones on every run. */

@@ -10,7 +10,7 @@ namespace webhooks {
 namespace {
 
 // Beyond this, changes wait in the database's log rather than in memory.
-constexpr size_t kPauseAtMessages = 500;
+constexpr size_t kPauseAtBytes = 256 << 10;
 constexpr std::chrono::seconds kLongestRetryAfter = std::chrono::hours(1);
 
 // Spreads out the retries of endpoints that failed together.
@@ -28,15 +28,16 @@ Endpoint::Endpoint(pgrt::EventStream& stream, pgrt::Subscription subscription, T
 // Pausing, resuming and acknowledging fail only once the subscription has ended, and its last
 // batch reports that.
 void Endpoint::Enqueue(const pgrt::Batch& batch) {
-  batches_.push_back(batch);
-  waiting_messages_ += CountMessages(batch);
-  if (!paused_ && waiting_messages_ >= kPauseAtMessages) paused_ = subscription_.Pause().ok();
+  batches_.push_back({batch, batch.ToJson().size()});
+  waiting_bytes_ += batches_.back().bytes;
+  if (!paused_ && waiting_bytes_ > kPauseAtBytes) paused_ = subscription_.Pause().ok();
 }
 
 absl::Status Endpoint::SendNext(HttpClient& http) {
   if (busy_) return absl::OkStatus();
-  while (!batches_.empty() && next_ == CountMessages(batches_.front())) {
-    stream_.Ack(batches_.front()).IgnoreError();
+  while (!batches_.empty() && next_ == CountMessages(batches_.front().batch)) {
+    stream_.Ack(batches_.front().batch).IgnoreError();
+    waiting_bytes_ -= batches_.front().bytes;
     batches_.pop_front();
     next_ = 0;
   }
@@ -44,7 +45,7 @@ absl::Status Endpoint::SendNext(HttpClient& http) {
     if (std::exchange(paused_, false)) subscription_.Resume().IgnoreError();
     return absl::OkStatus();
   }
-  Message message = MakeMessage(batches_.front(), next_);
+  Message message = MakeMessage(batches_.front().batch, next_);
   const auto headers = SignedHeaders(message, target_.signing_keys);
   if (!headers.ok()) return headers.status();
   busy_ = true;
@@ -53,7 +54,6 @@ absl::Status Endpoint::SendNext(HttpClient& http) {
 
 void Endpoint::Advance() {
   ++next_;
-  --waiting_messages_;
   busy_ = false;
   backoff_ = {};
 }

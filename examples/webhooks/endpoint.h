@@ -36,13 +36,18 @@ class Endpoint {
   void Retry() { busy_ = false; }
 
  private:
+  struct Waiting {
+    pgrt::Batch batch;
+    size_t bytes;
+  };
+
   pgrt::EventStream& stream_;
   pgrt::Subscription subscription_;
   Target target_;
-  std::deque<pgrt::Batch> batches_;
+  std::deque<Waiting> batches_;
   // The first batch's next message.
   size_t next_ = 0;
-  size_t waiting_messages_ = 0;
+  size_t waiting_bytes_ = 0;
   // A message is in flight or waits for its retry.
   bool busy_ = false;
   bool paused_ = false;

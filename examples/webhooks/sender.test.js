@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
@@ -9,8 +10,6 @@ import { eventually, replay, shopTest } from "../common/harness.js";
 
 const FAST = ["--retry_min_ms=10", "--retry_max_ms=50", "--scan_interval_ms=50"];
 const newSecret = () => `whsec_${randomBytes(32).toString("base64")}`;
-const insert = (shop, count) =>
-  shop.sql("INSERT INTO shop.orders (item) SELECT g FROM generate_series(1, $1) g", [count]);
 
 /** `answer(attempt)` gives the arguments of writeHead, or nothing to leave the request hanging. */
 async function startReceiver(shop, answer = () => [204]) {
@@ -96,12 +95,12 @@ shopTest("subscriptions are picked up and dropped while it runs", async (shop) =
   await addBySql(shop, "other", other, "email");
   await addByApi(shop, "by-api", byApi);
   await addBySql(shop, "by-sql", bySql);
-  await insert(shop, 2);
+  await shop.insert(2);
   await Promise.all([byApi.has(2), bySql.has(2)]);
 
   await shop.sql("DELETE FROM postg_realtime.subscriptions WHERE name = 'by-sql'");
   await sender.prints(/by-sql: detached/);
-  await insert(shop, 1);
+  await shop.insert(1);
   await byApi.has(3);
   assert.deepEqual([bySql.attempts.length, other.attempts.length], [2, 0]);
   const stored = await shop.sql("SELECT name FROM postg_realtime.subscriptions ORDER BY name");
@@ -120,7 +119,7 @@ shopTest("a failed message is retried with its id, in order, after Retry-After",
   ];
   const receiver = await startReceiver(shop, () => (failures.shift() ?? (() => [200]))());
   await addByApi(shop, "flaky", receiver);
-  await insert(shop, 2);
+  await shop.insert(2);
   await startSender(shop, "--timeout_ms=1000");
   await receiver.has(2);
 
@@ -143,7 +142,7 @@ shopTest("endpoints are served at the same time", async (shop) => {
     return allArrived;
   });
   for (let i = 0; i < 20; i += 1) await addBySql(shop, `hook-${i}`, receiver);
-  await insert(shop, 1);
+  await shop.insert(1);
   await startSender(shop, "--timeout_ms=600000");
   await receiver.has(20);
 });
@@ -157,14 +156,32 @@ shopTest("dead endpoints delay no other, and get everything once they recover", 
   }
   await startSender(shop, "--timeout_ms=600000");
   // Enough to have the dead ones paused, and then some that they must catch up on.
-  await insert(shop, 500);
-  await healthy.has(500);
-  await insert(shop, 20);
-  await healthy.has(520);
+  await shop.insert(9, 50_000);
+  await healthy.has(9);
+  await shop.insert(20);
+  await healthy.has(29);
   assert.equal(hanging.attempts.length, 1);
   failing.answer = () => [204];
-  await failing.has(520);
+  await failing.has(29);
   assert.deepEqual(failing.items(), healthy.items());
+});
+
+shopTest("a dead endpoint's large rows wait in the log, not in memory", async (shop) => {
+  const [hanging, healthy] = [await startReceiver(shop, () => null), await startReceiver(shop)];
+  await addByApi(shop, "hanging", hanging);
+  await addByApi(shop, "healthy", healthy, { columns: ["id"] });
+  const sender = await startSender(shop, "--timeout_ms=600000");
+  const residentMegabytesAfter = async (rows) => {
+    for (let row = healthy.accepted.length + 1; row <= rows; row += 1) {
+      await shop.insert(1, 1_000_000);
+      await healthy.has(row);
+    }
+    const status = await readFile(`/proc/${sender.child.pid}/status`, "utf8");
+    return status.match(/VmRSS:\s*(\d+)/)[1] / 1024;
+  };
+  const before = await residentMegabytesAfter(3);
+  const growth = (await residentMegabytesAfter(23)) - before;
+  assert.ok(growth < 12, `it grew by ${growth} MB`);
 });
 
 shopTest("kill -9 loses nothing, and what is sent again keeps its id", async (shop) => {
@@ -188,11 +205,11 @@ shopTest("a clean restart sends nothing twice, and a second sender takes over", 
   const receiver = await startReceiver(shop);
   await addByApi(shop, "orders", receiver);
   const first = await startSender(shop);
-  await insert(shop, 3);
+  await shop.insert(3);
   await receiver.has(3);
   // The next message is sent only once the first three are acknowledged.
   receiver.answer = () => [503];
-  await insert(shop, 1);
+  await shop.insert(1);
   await first.prints(/HTTP 503/);
   assert.equal(await first.stop(), 0);
 
@@ -209,7 +226,7 @@ shopTest("410 disables an endpoint until its row changes; secrets can overlap", 
   const [gone, moved] = [await startReceiver(shop, () => [410]), await startReceiver(shop)];
   await addByApi(shop, "orders", gone);
   const sender = await startSender(shop);
-  await insert(shop, 2);
+  await shop.insert(2);
   await sender.prints(/HTTP 410[^]*orders: detached/);
   await change(shop, "orders", { url: moved.url, secret: [gone.secret, moved.secret] });
   await moved.has(2);
@@ -221,7 +238,7 @@ shopTest("a new URL takes over what a failing one still owes", async (shop) => {
   const [failing, moved] = [await startReceiver(shop, () => [500]), await startReceiver(shop)];
   await addBySql(shop, "orders", failing);
   const sender = await startSender(shop);
-  await insert(shop, 2);
+  await shop.insert(2);
   await sender.prints(/HTTP 500/);
   await change(shop, "orders", { url: moved.url, secret: moved.secret });
   await moved.has(2);
@@ -242,7 +259,7 @@ shopTest("loopback is refused unless it is allowed", async (shop) => {
   await addByApi(shop, "by-address", receiver);
   const url = receiver.url.replace("127.0.0.1", "[::ffff:127.0.0.1]");
   await addByApi(shop, "by-mapped-address", { ...receiver, url });
-  await insert(shop, 1);
+  await shop.insert(1);
   const sender = shop.start(...FAST);
   await sender.prints(/by-address: a private address needs --allow_private_addresses/);
   await sender.prints(/by-mapped-address: a private address/);
@@ -277,7 +294,7 @@ shopTest("a bad subscription is named, harms no other, and no secret is logged",
     assert.match(stderr, cause);
     output += stderr;
   }
-  await insert(shop, 1);
+  await shop.insert(1);
   await good.has(1);
   await sender.stop();
   output += sender.stdout + sender.stderr;
