@@ -8,8 +8,6 @@ import { connect } from "@nats-io/transport-node";
 import { eventually, replay, shopTest } from "../common/harness.js";
 
 const ORDERS = { name: "orders", table: "shop.orders" };
-const insert = (shop, count) =>
-  shop.sql("INSERT INTO shop.orders (item) SELECT g FROM generate_series(1, $1) g", [count]);
 
 class Broker {
   #shop;
@@ -65,7 +63,7 @@ const bodies = (messages) => messages.map((message) => message.body);
 
 shopTest("each subscription's subjects add up to its rows", async (shop) => {
   const broker = await Broker.start(shop);
-  await insert(shop, 5);
+  await shop.insert(5);
   const bridge = await startBridge(shop, broker, [
     { ...ORDERS, initial: true },
     { ...ORDERS, name: "asia", condition: { region: "Asia" }, ops: ["insert"] },
@@ -97,7 +95,7 @@ shopTest("kill -9 leaves every change in the stream once, in order", async (shop
   await broker.connection.flush();
   for (const more of [1, 150, 400]) {
     fatal = published + more;
-    await insert(shop, 1000);
+    await shop.insert(1000);
     await bridge.exited;
     bridge = await startBridge(shop, broker);
   }
@@ -116,7 +114,7 @@ shopTest("changes wait for a broker that is down or silent", async (shop) => {
   await broker.holds(40);
 
   broker.server.child.kill("SIGSTOP");
-  await insert(shop, 10);
+  await shop.insert(10);
   await first.prints(/cannot publish.*Timeout/i);
   // A clean stop stores what was acknowledged, and the broker dies with these ten unread.
   assert.equal(await first.stop(), 0);
@@ -145,13 +143,17 @@ shopTest("an oversized row and a schema change are published as gaps", async (sh
   const broker = await Broker.start(shop);
   await startBridge(shop, broker);
   await shop.sql("INSERT INTO shop.orders (item) VALUES (repeat('x', 2000000)), ('small')");
-  await broker.holds(2);
+  await shop.sql("UPDATE shop.orders SET status = 'packed' WHERE id = 1001");
+  await shop.sql("UPDATE shop.orders SET id = 7 WHERE id = 1001");
+  await broker.holds(4);
   await shop.sql("ALTER TABLE shop.orders ALTER total TYPE numeric(12, 1)");
   assert.deepEqual(
-    (await broker.holds(3)).map(({ subject, body }) => [subject, body.reason, body.key]),
+    (await broker.holds(5)).map(({ subject, body }) => [subject, body.reason, body.key]),
     [
       ["pgrt.orders.gap", "oversized", { id: 1001 }],
       ["pgrt.orders.insert", undefined, { id: 1002 }],
+      ["pgrt.orders.gap", "oversized", { id: 1001 }],
+      ["pgrt.orders.gap", "oversized", null],
       ["pgrt.orders.gap", "schema", undefined],
     ],
   );

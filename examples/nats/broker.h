@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "nats/message.h"
 
 namespace bridge {
 
@@ -25,13 +26,6 @@ struct BrokerOptions {
   std::chrono::seconds duplicate_window;
   // How long to wait for the broker to confirm.
   std::chrono::milliseconds timeout;
-};
-
-struct Message {
-  std::string subject;
-  // The broker drops a message whose id it has seen within its duplicate window.
-  std::string id;
-  std::string body;
 };
 
 // A JetStream stream, over a connection that comes back by itself. For one thread.

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/process.h"
 #include "nats/broker.h"
+#include "nats/message.h"
 #include "pgrt/device.h"
 
 ABSL_FLAG(std::string, dsn, "", "A libpq connection string. Default: the PG* variables.");
@@ -58,31 +59,6 @@ absl::StatusOr<std::vector<pgrt::SubscriptionSpec>> ParseSpecs(
     specs.push_back(*std::move(spec));
   }
   return specs;
-}
-
-// One message for each item, or one for a gap. The broker's ids span the stream, and two
-// subscriptions may both publish one change, so an id starts with the subject.
-std::vector<Message> ToMessages(const pgrt::Batch& batch, const std::string& prefix,
-                                size_t max_bytes) {
-  const std::string topic = absl::StrCat(prefix, ".", batch.subscription());
-  std::vector<Message> messages;
-  if (batch.kind() == pgrt::BatchKind::kGap) {
-    const std::string reason(pgrt::GapReasonName(batch.reason()));
-    messages.push_back(
-        {topic + ".gap", absl::StrCat(topic, ":", reason, ":", batch.position()), batch.ToJson()});
-  }
-  for (const pgrt::Item item : batch) {
-    Message message = {absl::StrCat(topic, ".", std::string(pgrt::OpName(item.op()))),
-                       absl::StrCat(topic, ":", item.id()), item.ToJson()};
-    // The broker would refuse it for ever, so consumers are told to fetch the row instead.
-    if (message.subject.size() + message.id.size() + message.body.size() > max_bytes) {
-      message.subject = topic + ".gap";
-      message.body = absl::StrCat(R"({"subscription":")", batch.subscription(),
-                                  R"(","kind":"gap","reason":"oversized","key":)", item.key(), "}");
-    }
-    messages.push_back(std::move(message));
-  }
-  return messages;
 }
 
 // Returns when a signal comes, or with the reason why not every subscription can go on.
