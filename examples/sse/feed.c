@@ -131,14 +131,21 @@ static void on_timer(evutil_socket_t fd, short events, void* context) {
   }
 }
 
+static void send_error(struct client* client, const pgrt_error* error) {
+  evbuffer_add_printf(next_chunk(client), "data: ");
+  add_error_batch(next_chunk(client), error);
+  evbuffer_add_printf(next_chunk(client), "\n\n");
+  send_chunk(client);
+}
+
 static void end_response(struct client* client, const pgrt_batch* last) {
   const pgrt_error* error = pgrt_batch_error(last);
   if (client->streaming) {
-    if (error != NULL) send_batch(client, last);
+    if (error != NULL) send_error(client, error);
     evhttp_connection_set_closecb(evhttp_request_get_connection(client->request), NULL, NULL);
     evhttp_send_reply_end(client->request);
   } else if (error != NULL) {
-    reply_error(client->request, pgrt_error_code(error), "%s", pgrt_error_message(error));
+    reply_library_error(client->request, error);
   } else {
     reply_error(client->request, PGRT_UNAVAILABLE, "the server is stopping");
   }
@@ -193,7 +200,7 @@ void feed_serve(struct evhttp_request* request, void* context) {
     reply_error(request, PGRT_RESOURCE_EXHAUSTED, "the server has too many clients");
   } else if (pgrt_stream_subscribe_async(feed->stream, spec, (uintptr_t)client,
                                          &client->subscription, &error) != PGRT_OK) {
-    reply_error(request, pgrt_error_code(error), "%s", pgrt_error_message(error));
+    reply_library_error(request, error);
     free_client(client);
   } else {
     client->wants_initial = initial;

@@ -158,13 +158,28 @@ shopTest("a full server answers 503 until a client hangs up", async (shop) => {
   await follow(shop, server).ready();
 });
 
-shopTest("a database that does not answer gives 503", async (shop) => {
-  const server = await startServer(shop, "--timeout_ms=300");
-  const locker = await shop.connect();
-  await locker.query("BEGIN; LOCK postg_realtime.subscriptions");
-  assert.equal((await request(shop, server.url + eventsPath())).status, 503);
-  await locker.query("ROLLBACK");
-  assert.equal(await server.stop(), 0);
+shopTest(
+  "a database that does not answer gives 503, and a client may leave first",
+  async (shop) => {
+    const server = await startServer(shop, "--timeout_ms=300");
+    const locker = await shop.connect();
+    await locker.query("BEGIN; LOCK postg_realtime.subscriptions");
+    assert.equal((await request(shop, server.url + eventsPath())).status, 503);
+    assert.equal((await request(shop, server.url + eventsPath(), "-m", "0.1")).status, 0);
+    await locker.query("ROLLBACK");
+    await follow(shop, server).ready();
+    assert.equal(await server.stop(), 0);
+  },
+);
+
+shopTest("why the database is unreachable is logged, and not told to clients", async (shop) => {
+  const server = await startServer(shop);
+  await follow(shop, server).ready();
+  await shop.refuseConnections();
+  const { status, body } = await request(shop, server.url + eventsPath({ initial: true }));
+  assert.equal(status, 503);
+  assert.equal(JSON.parse(body).message, "the subscription failed on the server; try again");
+  await server.prints(/a subscription failed: .*not currently accepting connections/);
 });
 
 shopTest("a bad request gets a 4xx that names the cause", async (shop) => {
@@ -228,7 +243,9 @@ shopTest("a subscription that fails ends its stream with the cause", async (shop
   await client.ready();
   await shop.sql("SELECT postg_realtime.remove_subscribable('shop.orders')");
   assert.equal(await client.exited, 0);
-  assert.equal(client.batches().at(-1).kind, "error");
+  const { kind, code, message } = client.batches().at(-1);
+  assert.deepEqual([kind, code], ["error", "failed_precondition"]);
+  assert.match(message, /subscribable/);
 });
 
 shopTest("a server that cannot start says why", async (shop) => {

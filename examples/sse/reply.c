@@ -2,8 +2,8 @@
 
 #include <event2/buffer.h>
 #include <jansson.h>
-#include <pgrt/pgrt.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 static int http_status(int32_t code) {
   switch (code) {
@@ -30,16 +30,20 @@ static int append_to_buffer(const char* text, size_t size, void* buffer) {
   return evbuffer_add(buffer, text, size);
 }
 
+/* Takes over `value`. */
+static void add_json(struct evbuffer* output, json_t* value) {
+  json_dump_callback(value, append_to_buffer, output, JSON_COMPACT);
+  json_decref(value);
+}
+
 void reply_error(struct evhttp_request* request, int32_t code, const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
   json_t* message = json_vsprintf(format, arguments);
   va_end(arguments);
 
-  json_t* body = json_pack("{s:s,s:o?}", "code", pgrt_code_name(code), "message", message);
   struct evbuffer* output = evhttp_request_get_output_buffer(request);
-  json_dump_callback(body, append_to_buffer, output, JSON_COMPACT);
-  json_decref(body);
+  add_json(output, json_pack("{s:s,s:o?}", "code", pgrt_code_name(code), "message", message));
   evbuffer_add(output, "\n", 1);
 
   const int status = http_status(code);
@@ -47,6 +51,28 @@ void reply_error(struct evhttp_request* request, int32_t code, const char* forma
   set_header(request, "Content-Type", "application/json");
   set_header(request, "X-Content-Type-Options", "nosniff");
   evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static const char* message_for_client(const pgrt_error* error) {
+  const int32_t code = pgrt_error_code(error);
+  if (code != PGRT_UNAVAILABLE && http_status(code) != 500) return pgrt_error_message(error);
+  /* As JSON, so that text from a request cannot break out of its line. */
+  json_t* message = json_string(pgrt_error_message(error));
+  (void)fputs("pgrt-sse: a subscription failed: ", stderr);
+  json_dumpf(message, stderr, JSON_ENCODE_ANY);
+  (void)fputs("\n", stderr);
+  json_decref(message);
+  return "the subscription failed on the server; try again";
+}
+
+void reply_library_error(struct evhttp_request* request, const pgrt_error* error) {
+  reply_error(request, pgrt_error_code(error), "%s", message_for_client(error));
+}
+
+void add_error_batch(struct evbuffer* output, const pgrt_error* error) {
+  add_json(output,
+           json_pack("{s:s,s:s,s:s}", "kind", "error", "code",
+                     pgrt_code_name(pgrt_error_code(error)), "message", message_for_client(error)));
 }
 
 bool require_get(struct evhttp_request* request) {
