@@ -3,6 +3,7 @@
 
 #include "guard.h"
 #include "handles.h"
+#include "text.h"
 
 namespace capi = pgrt::capi;
 
@@ -74,6 +75,14 @@ const char* LendItemValue(const pgrt_batch* handle, size_t index, const char* co
 }
 
 }  // namespace
+
+const char* pgrt_batch_kind_name(int32_t kind) { return capi::NameOf(pgrt::BatchKindName, kind); }
+
+const char* pgrt_gap_reason_name(int32_t reason) {
+  return capi::NameOf(pgrt::GapReasonName, reason);
+}
+
+const char* pgrt_op_name(int32_t op) { return capi::NameOf(pgrt::OpName, op); }
 
 int32_t pgrt_batch_kind(const pgrt_batch* batch) {
   return capi::Access(batch, [&] { return static_cast<int32_t>(batch->batch->kind()); });

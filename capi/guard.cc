@@ -1,13 +1,28 @@
 #include "guard.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
+#include "base/json.h"
 #include "pgrt/error.h"
 
 namespace pgrt::capi {
+namespace {
+
+// The header promises UTF-8, but libpq's messages repeat names in whatever bytes they came.
+std::string AsUtf8(std::string message) {
+  if (internal::IsStorableText(message)) return message;
+  std::replace_if(
+      message.begin(), message.end(), [](unsigned char byte) { return byte == 0 || byte >= 0x80; },
+      '?');
+  return message;
+}
+
+}  // namespace
 
 pgrt_error DescribeError(const absl::Status& status) {
   return {.code = static_cast<int32_t>(status.code()),
-          .message = std::string(status.message()),
+          .message = AsUtf8(std::string(status.message())),
           .sqlstate = SqlState(status)};
 }
 

@@ -9,6 +9,8 @@ static_assert(static_cast<int>(pgrt::MatchMode::kScanned) == PGRT_MATCH_SCANNED)
 static_assert(static_cast<int>(pgrt::MatchMode::kIndexedPostgres) == PGRT_MATCH_INDEXED_POSTGRES);
 static_assert(static_cast<int>(pgrt::MatchMode::kPostgres) == PGRT_MATCH_POSTGRES);
 
+const char* pgrt_match_mode_name(int32_t mode) { return capi::NameOf(pgrt::MatchModeName, mode); }
+
 const char* pgrt_subscription_id(const pgrt_subscription* subscription) {
   return capi::Access(subscription, [&] {
     std::call_once(subscription->id_made,

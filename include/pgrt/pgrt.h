@@ -11,9 +11,10 @@
  *
  * Threads. Devices, subscriptions and batches are thread-safe; options are not. A stream has one
  * reader (poll or next) at a time, on any thread; its other calls are thread-safe and may be made
- * from a callback. Freeing a handle must not overlap another call on it. The library runs
- * callbacks only inside pgrt_stream_poll(), installs no signal handler, prints nothing and needs
- * no initialization. No handle survives fork(). */
+ * from a callback. Freeing a handle must not overlap another call on it, except that a callback
+ * may free its stream, which ends the poll. The library runs callbacks only inside
+ * pgrt_stream_poll(), installs no signal handler, prints nothing and needs no initialization.
+ * No handle survives fork(). */
 
 #ifndef PGRT_PGRT_H_
 #define PGRT_PGRT_H_
@@ -162,7 +163,8 @@ PGRT_EXPORT int32_t pgrt_stream_next(pgrt_stream* stream, int32_t timeout_ms, pg
 PGRT_EXPORT int32_t pgrt_stream_ack(pgrt_stream* stream, const pgrt_batch* batch,
                                     pgrt_error** error);
 /* Drops the subscription's later batches and, after a backoff, redelivers from its last
- * acknowledged position. */
+ * acknowledged position. `ready`, `closed` and `error` are never delivered twice, and rejecting
+ * initial rows ends in `error`. */
 PGRT_EXPORT int32_t pgrt_stream_reject(pgrt_stream* stream, const pgrt_batch* batch,
                                        pgrt_error** error);
 
@@ -186,17 +188,24 @@ PGRT_EXPORT void pgrt_stream_free(pgrt_stream* stream);
 #define PGRT_MATCH_INDEXED_POSTGRES 3
 #define PGRT_MATCH_POSTGRES 4
 
+/* Such as "indexed_postgres", or "unknown" for another number. Static text. */
+PGRT_EXPORT const char* pgrt_match_mode_name(int32_t mode);
+
 PGRT_EXPORT const char* pgrt_subscription_id(const pgrt_subscription* subscription);
 PGRT_EXPORT uint64_t pgrt_subscription_tag(const pgrt_subscription* subscription);
-/* Stops delivery after the batches already queued. The log keeps what follows. */
+/* Stops delivery after the batches already queued. The log keeps what follows. Pausing or resuming
+ * a subscription that has ended is PGRT_FAILED_PRECONDITION. */
 PGRT_EXPORT int32_t pgrt_subscription_pause(pgrt_subscription* subscription, pgrt_error** error);
 PGRT_EXPORT int32_t pgrt_subscription_resume(pgrt_subscription* subscription, pgrt_error** error);
-/* Ends the subscription, drops its queued batches and, if it is permanent, deletes it. */
+/* Ends the subscription, drops its queued batches and, if it is permanent, deletes it.
+ * Does nothing if it has ended. */
 PGRT_EXPORT int32_t pgrt_subscription_cancel(pgrt_subscription* subscription, pgrt_error** error);
-/* Stores the position after everything acknowledged, which advances even while nothing matches. */
+/* Stores the position after everything acknowledged, which advances even while nothing matches.
+ * Fails before the subscription is ready, and until `ready` is acknowledged after initial rows. */
 PGRT_EXPORT int32_t pgrt_subscription_position(const pgrt_subscription* subscription,
                                                char** position, pgrt_error** error);
-/* Stores a PGRT_MATCH_ value: where the condition is evaluated. */
+/* Stores a PGRT_MATCH_ value: where the condition is evaluated.
+ * Fails until the spec has been accepted. */
 PGRT_EXPORT int32_t pgrt_subscription_match_mode(const pgrt_subscription* subscription,
                                                  int32_t* mode, pgrt_error** error);
 /* Ends a temporary subscription and detaches a permanent one. Its last batch is `closed`. */
@@ -224,6 +233,11 @@ PGRT_EXPORT void pgrt_subscription_free(pgrt_subscription* subscription);
 #define PGRT_OP_ENTER 6
 #define PGRT_OP_LEAVE 7
 
+/* The names used in JSON. Static text. Another number is "unknown", or as a reason "". */
+PGRT_EXPORT const char* pgrt_batch_kind_name(int32_t kind);
+PGRT_EXPORT const char* pgrt_gap_reason_name(int32_t reason);
+PGRT_EXPORT const char* pgrt_op_name(int32_t op);
+
 PGRT_EXPORT int32_t pgrt_batch_kind(const pgrt_batch* batch);
 PGRT_EXPORT uint64_t pgrt_batch_tag(const pgrt_batch* batch);
 PGRT_EXPORT const char* pgrt_batch_subscription(const pgrt_batch* batch);
@@ -242,8 +256,11 @@ PGRT_EXPORT size_t pgrt_batch_size(const pgrt_batch* batch);
 PGRT_EXPORT int32_t pgrt_item_op(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_id(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_table(const pgrt_batch* batch, size_t index);
+/* The writer's transaction. Zero for an initial row. */
 PGRT_EXPORT uint64_t pgrt_item_txid(const pgrt_batch* batch, size_t index);
+/* When the row was written or loaded, in microseconds since 1970 UTC. */
 PGRT_EXPORT int64_t pgrt_item_time_micros(const pgrt_batch* batch, size_t index);
+/* The primary key; of an update, the key before the change. "null" if the table has none. */
 PGRT_EXPORT const char* pgrt_item_key(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_row(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_old(const pgrt_batch* batch, size_t index);

@@ -1,3 +1,5 @@
+/* Also built against the header of release 1.0, so it calls nothing that was added later. */
+
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>

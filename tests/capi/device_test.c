@@ -43,6 +43,16 @@ static void bad_options_fail_at_once(fixture* f) {
   CHECK(options == NULL);
 }
 
+static void a_message_is_utf8_whatever_it_repeats(fixture* f) {
+  pgrt_options* options = one_option(PGRT_OPTIONS_DEVICE, "dsn", "postgresql:///caf%E9");
+  (void)f;
+  CHECK(pgrt_maintain(options, &last_error) != PGRT_OK);
+  CHECK(strstr(pgrt_error_message(last_error), "caf") &&
+        !strchr(pgrt_error_message(last_error), '\351'));
+  pgrt_error_free(last_error);
+  pgrt_options_free(options);
+}
+
 static void capture_is_changed_and_removed(fixture* f) {
   pgrt_options* options = one_option(PGRT_OPTIONS_CAPTURE, "row_filter", "colour = 1");
   subscribe(f, CONTACTS);
@@ -100,6 +110,7 @@ static void a_fenced_device_says_so(fixture* f) {
 void run_device_tests(void) {
   RUN(the_schema_is_administered_without_a_device);
   RUN(bad_options_fail_at_once);
+  RUN(a_message_is_utf8_whatever_it_repeats);
   RUN(capture_is_changed_and_removed);
   RUN(a_permanent_subscription_is_created_attached_and_deleted);
   RUN(a_fenced_device_says_so);

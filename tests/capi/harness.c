@@ -91,8 +91,10 @@ void run_test(const char* name, void (*test)(fixture*)) {
 
 int main(void) {
   run_delivery_tests();
+#ifndef FROZEN_HEADER
   run_device_tests();
   run_misuse_tests();
+#endif
   printf("%d passed, %d failed\n", passed, failed);
   return failed != 0;
 }

@@ -78,8 +78,6 @@ static void accessors_and_frees_accept_null(fixture* f) {
   CHECK(!pgrt_item_row(NULL, 0) && !pgrt_item_old(NULL, 0) && !pgrt_item_patch(NULL, 0));
   CHECK(!pgrt_item_value(NULL, 0, "id") && !pgrt_item_old_value(NULL, 0, "id"));
   CHECK(!pgrt_item_json(NULL, 0));
-  CHECK_TEXT(pgrt_code_name(PGRT_INVALID_ARGUMENT), "invalid_argument");
-  CHECK_TEXT(pgrt_code_name(-5), "unknown");
   pgrt_stream_interrupt(NULL);
   pgrt_string_free(NULL);
   pgrt_error_free(NULL);
@@ -88,6 +86,18 @@ static void accessors_and_frees_accept_null(fixture* f) {
   pgrt_stream_free(NULL);
   pgrt_subscription_free(NULL);
   pgrt_batch_free(NULL);
+}
+
+static void constants_have_names_and_other_numbers_have_none(fixture* f) {
+  (void)f;
+  CHECK_TEXT(pgrt_code_name(PGRT_INVALID_ARGUMENT), "invalid_argument");
+  CHECK_TEXT(pgrt_batch_kind_name(PGRT_BATCH_GAP), "gap");
+  CHECK_TEXT(pgrt_gap_reason_name(PGRT_GAP_REWOUND), "rewound");
+  CHECK_TEXT(pgrt_op_name(PGRT_OP_LEAVE), "leave");
+  CHECK_TEXT(pgrt_match_mode_name(PGRT_MATCH_INDEXED_POSTGRES), "indexed_postgres");
+  CHECK_TEXT(pgrt_code_name(-5), "unknown");
+  CHECK_TEXT(pgrt_op_name(256 + PGRT_OP_INSERT), "unknown");
+  CHECK_TEXT(pgrt_gap_reason_name(0), "");
 }
 
 static void a_refused_spec_puts_nothing_on_the_stream(fixture* f) {
@@ -182,6 +192,7 @@ void run_misuse_tests(void) {
   RUN(null_handles_are_errors_and_outputs_are_cleared);
   RUN(null_arguments_are_errors);
   RUN(accessors_and_frees_accept_null);
+  RUN(constants_have_names_and_other_numbers_have_none);
   RUN(a_refused_spec_puts_nothing_on_the_stream);
   RUN(a_batch_of_another_stream_is_refused);
   RUN(handles_are_freed_in_any_order);
