@@ -112,6 +112,7 @@ Outcome Dispatch(int argc, char** argv) {
 }  // namespace pgrt::cli
 
 int main(int argc, char** argv) {
+  pgrt::cli::ReserveStandardDescriptors();
   // A closed pipe becomes a failed write, after which the device still closes.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   const pgrt::cli::Outcome outcome = pgrt::cli::Dispatch(argc, argv);

@@ -1,8 +1,12 @@
 #include "output.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <iostream>
 #include <system_error>
@@ -14,25 +18,37 @@
 namespace pgrt::cli {
 namespace {
 
-struct ControlCharacter {
-  unsigned code_point = 0;
-  // In bytes. Zero if there is none.
+struct Character {
+  char32_t code_point = 0;
+  // In bytes. Zero if the text does not start with UTF-8.
   size_t length = 0;
 };
 
-ControlCharacter LeadingControl(std::string_view text) {
-  const auto byte = [&](size_t index) -> unsigned {
-    return index < text.size() ? static_cast<unsigned char>(text[index]) : 0;
-  };
-  if (byte(0) < 0x20 || byte(0) == 0x7f) return {byte(0), 1};
-  if (byte(0) == 0xc2 && byte(1) >= 0x80 && byte(1) <= 0x9f) return {byte(1), 2};
-  if (byte(0) == 0xe2) {
-    const unsigned code_point = 0x2000 | (byte(1) & 0x3f) << 6 | (byte(2) & 0x3f);
-    const bool separates_or_overrides = code_point >= 0x2028 && code_point <= 0x202e;
-    const bool isolates = code_point >= 0x2066 && code_point <= 0x2069;
-    if (separates_or_overrides || isolates) return {code_point, 3};
+Character LeadingCharacter(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return {lead, 1};
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) return {};
+  char32_t code_point = lead & (0x7fU >> length);
+  for (const unsigned char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return {};
+    code_point = code_point << 6 | (byte & 0x3fU);
   }
-  return {};
+  constexpr std::array<char32_t, 3> kLeast = {0x80, 0x800, 0x10000};
+  const bool surrogate = code_point >= 0xd800 && code_point <= 0xdfff;
+  if (code_point < kLeast[length - 2] || code_point > 0x10ffff || surrogate) return {};
+  return {code_point, length};
+}
+
+bool IsControl(char32_t code_point) {
+  const auto within = [&](char32_t first, char32_t last) {
+    return code_point >= first && code_point <= last;
+  };
+  const bool marks_direction = code_point == 0x61c || within(0x200e, 0x200f);
+  const bool separates_or_overrides = within(0x2028, 0x202e);
+  const bool isolates = within(0x2066, 0x2069);
+  return code_point < 0x20 || within(0x7f, 0x9f) || marks_direction || separates_or_overrides ||
+         isolates;
 }
 
 }  // namespace
@@ -41,20 +57,30 @@ std::string Printable(std::string_view text) {
   std::string printable;
   printable.reserve(text.size());
   while (!text.empty()) {
-    if (const ControlCharacter control = LeadingControl(text); control.length > 0) {
-      absl::StrAppendFormat(&printable, "\\u%04x", control.code_point);
-      text.remove_prefix(control.length);
+    const Character character = LeadingCharacter(text);
+    if (character.length == 0) {
+      printable += "\\ufffd";
+    } else if (IsControl(character.code_point)) {
+      absl::StrAppendFormat(&printable, "\\u%04x", static_cast<unsigned>(character.code_point));
     } else {
-      printable += text.front();
-      text.remove_prefix(1);
+      printable += text.substr(0, character.length);
     }
+    text.remove_prefix(std::max<size_t>(character.length, 1));
   }
   return printable;
 }
 
+void ReserveStandardDescriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // `open` takes the lowest free number. The wrong direction keeps each use an error.
+    if (fcntl(descriptor, F_GETFD) < 0) {
+      static_cast<void>(open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY));
+    }
+  }
+}
+
 absl::Status WriteOutput(std::string_view text) {
   while (!text.empty()) {
-    if (StopOverdue()) return absl::CancelledError("stopped while standard output was full");
     const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
     if (written >= 0) {
       text.remove_prefix(written);
@@ -67,6 +93,9 @@ absl::Status WriteOutput(std::string_view text) {
     } else if (errno != EINTR) {
       return absl::UnavailableError("cannot write to standard output: " +
                                     std::generic_category().message(errno));
+    }
+    if (!text.empty() && StopOverdue()) {
+      return absl::CancelledError("stopped while standard output was full");
     }
   }
   return absl::OkStatus();

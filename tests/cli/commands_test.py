@@ -28,6 +28,7 @@ class UsageTest(CommandTest):
     def test_mistakes_are_named_and_change_nothing(self) -> None:
         for arguments, cause in [
             (["instal"], 'unknown command "instal"'),
+            (["é\udc9b2J\udce2@("], r'"é\ufffd2J\ufffd@("'),
             (["install", "--colour"], "colour"),
             (["install", "--json"], "install does not take --json"),
             (["install", "extra"], "takes no arguments"),

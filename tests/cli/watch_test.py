@@ -1,7 +1,6 @@
 import json
 import select
 import signal
-import subprocess
 import tempfile
 from typing import Any
 
@@ -79,14 +78,14 @@ class WatchTest(CommandTest):
             self.assertEqual([len(name) for name in names(again.batch())], [2_000_000])
             again.stop()
 
-    def test_a_full_disk_is_an_error_and_loses_nothing(self) -> None:
+    def test_a_full_disk_or_a_closed_output_is_an_error_and_loses_nothing(self) -> None:
         self.watch(*PERMANENT).stop()
         self.add_contact("Ada")
-        with open("/dev/full", "wb") as full:
-            done = subprocess.run([PGRT, "watch", *PERMANENT], env=self.environment, stdout=full,
-                                  stderr=subprocess.PIPE, text=True, timeout=PATIENCE)
-        self.assertEqual(done.returncode, 1)
-        self.assertIn("No space left", done.stderr)
+        for redirection, cause in [(">/dev/full", "No space left"), ("<&- >&-", "Bad file")]:
+            watch = self.start("sh", "-c", f'exec "$@" {redirection}', "sh",
+                               PGRT, "watch", *PERMANENT)
+            self.assertEqual(watch.wait(), 1)
+            self.assertIn(f"cannot write to standard output: {cause}", watch.errors())
         self.assertEqual(names(self.watch(*PERMANENT).batch()), ["Ada"])
 
     def test_initial_rows_and_resuming(self) -> None:
@@ -150,9 +149,9 @@ class WatchTest(CommandTest):
         as_json = self.start(PGRT, "watch", "--json", ACME, terminal=True)
         self.assertRegex(text.line(), r"^\d\d:\d\d:\d\d\.\d{3} #1 ready +app\.contacts where ")
         self.assertEqual(as_json.batch()["kind"], "ready")
-        self.add_contact("é\x1b\x7f\x9b\u202e")
+        self.add_contact("é\x1b\x7f\x9b\u202e\u200f😀")
         for watch in (text, as_json):
-            self.assertIn(r'"é\u001b\u007f\u009b\u202e"', watch.line())
+            self.assertIn(r'"é\u001b\u007f\u009b\u202e\u200f😀"', watch.line())
         self.sql("UPDATE app.contacts SET phone = '1'; TRUNCATE app.contacts")
         self.assertIn('update   app.contacts {"id":1} set {"phone":"1"}', text.line())
         self.assertIn("truncate app.contacts", text.line())
