@@ -1,4 +1,5 @@
 import gc
+import json
 import uuid
 from collections.abc import Callable
 from datetime import date, datetime, timezone
@@ -72,8 +73,12 @@ class ApiTest(BindingTest):
         self.add_contact("Ada")
         with self.take("events").subscription as subscription:
             self.assertEqual(subscription.match_mode, "indexed")
-        self.take("closed")
-        self.assertRaisesRegex(pgrt.Error, "closed", subscription.pause)
+        closed = self.take("closed")
+        self.assertEqual(closed.subscription.id, json.loads(closed.json)["subscription"])
+        subscription.pause()
+        subscription.cancel()
+        self.subscribe({"table": "app.contacts", "after": subscription.position})
+        self.assertEqual(column(self.take("events")), ["Ada"])
 
     def test_pausing_and_resuming_from_a_position(self) -> None:
         subscription = self.subscribe()
@@ -84,6 +89,7 @@ class ApiTest(BindingTest):
         subscription.resume()
         self.assertEqual(column(self.take("events")), ["Ada"])
         subscription.cancel()
+        subscription.resume()
         self.take("closed")
         self.subscribe({"table": "app.contacts", "after": position})
         self.assertEqual(column(self.take("events")), ["Ada"])

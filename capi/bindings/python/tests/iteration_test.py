@@ -1,5 +1,6 @@
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from unittest import mock
 
 import pgrt
 from binding_case import BindingTest, column
@@ -51,6 +52,16 @@ class IterationTest(BindingTest):
             self.assertEqual(loops[0].result(PATIENCE), [])
             self.device.close()
             self.assertEqual(loops[1].result(PATIENCE), ["closed"])
+
+    def test_a_reader_on_another_thread_never_sees_a_half_made_subscription(self) -> None:
+        def overtaken(text: bytes) -> str:
+            wait([seen], timeout=0.05)
+            return text.decode()
+
+        with ThreadPoolExecutor() as pool, mock.patch("pgrt._subscription.decode", overtaken):
+            seen = pool.submit(lambda: self.take("ready").subscription.id)
+            self.stream.subscribe(PERMANENT)
+            self.assertEqual(seen.result(PATIENCE), "all")
 
     def test_a_fenced_device_raises_from_the_loop(self) -> None:
         self.subscribe()

@@ -54,6 +54,7 @@ if os.fork() == 0:
     try:
         stream.next()
     except pgrt.Error as error:
+        device.close()
         sys.exit(str(error))
 os.wait()
 print(pgrt.status()["devices"][0]["state"])

@@ -5,11 +5,11 @@ from ._batch import Batch, Item
 from ._device import Device
 from ._native import Error
 from ._options import CaptureOptions, DeviceOptions, Spec, StreamOptions
-from ._stream import Stream
+from ._stream import EventStream
 from ._subscription import Subscription
 
 __all__ = [
-    "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "Item", "Spec", "Stream",
+    "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "EventStream", "Item", "Spec",
     "StreamOptions", "Subscription", "install", "install_script", "maintain", "status",
     "uninstall", "version",
 ]

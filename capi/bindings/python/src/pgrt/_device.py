@@ -4,10 +4,10 @@ from typing import Any
 
 from . import _json
 from ._handle import Handle
-from ._native import call, call_for_text, decode, encode, interruptibly, library
+from ._native import Error, call, call_for_text, decode, encode, interruptibly, library
 from ._options import (CAPTURE, DEVICE, STREAM, CaptureOptions, DeviceOptions, Spec, StreamOptions,
                        encode_spec, native_options)
-from ._stream import Stream
+from ._stream import EventStream
 
 
 class Device:
@@ -27,11 +27,11 @@ class Device:
         with self._handle as pointer:
             self.id: str = decode(library().pgrt_device_id(pointer))
 
-    def open_stream(self, options: StreamOptions | None = None) -> Stream:
+    def open_stream(self, options: StreamOptions | None = None) -> EventStream:
         handle = Handle("stream")
         with self._handle as device, native_options(STREAM, options) as pointer:
             handle.fill("stream_open", device, pointer)
-        return Stream(handle, self)
+        return EventStream(handle, self)
 
     def make_subscribable(self, table: str, options: CaptureOptions | None = None) -> None:
         """Starts capturing a table, or replaces its settings."""
@@ -69,8 +69,12 @@ class Device:
     def close(self) -> None:
         """Stores acknowledged positions and sends closed to every subscription."""
         try:
-            if not self._handle.closed:
+            if not self._handle.closed and not self._handle.inherited:
                 self._ask(call, "device_close")
+        except Error as error:
+            # Another thread has closed it since.
+            if error.code != "cancelled" or not self._handle.closed:
+                raise
         finally:
             self._handle.close()
 

@@ -25,11 +25,16 @@ class Handle:
         with self:
             call(function, *arguments, byref(self._pointer))
 
+    @property
+    def inherited(self) -> bool:
+        """Whether this process is a fork of the one that made the handle."""
+        return self._process != os.getpid()
+
     def __bool__(self) -> bool:
         return bool(self._pointer)
 
     def __enter__(self) -> c_void_p:
-        if self._process != os.getpid():
+        if self.inherited:
             raise Error(f"a {self._kind} does not survive fork", "failed_precondition")
         with self._lock:
             if self.closed:
@@ -44,9 +49,12 @@ class Handle:
             self.close()
 
     def close(self) -> None:
+        # In a fork, the lock may be held by a thread that is not there.
+        if self.inherited:
+            return
         with self._lock:
             self.closed = True
-            if self._borrowers > 0 or not self._pointer or self._process != os.getpid():
+            if self._borrowers > 0 or not self._pointer:
                 return
             pointer, self._pointer = self._pointer, c_void_p()
         getattr(library(), f"pgrt_{self._kind}_free")(pointer)

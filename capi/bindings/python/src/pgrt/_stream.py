@@ -17,7 +17,7 @@ from ._subscription import Subscription
 _WAIT_SLICE_SECONDS = 0.1
 
 
-class Stream:
+class EventStream:
     """A bounded queue of batches for any number of subscriptions. Made by `Device.open_stream`.
 
     It has one reader at a time. Everything else is thread-safe. `for` and `async for` acknowledge
@@ -72,7 +72,7 @@ class Stream:
             if wake := self._wake_reader:
                 wake()
 
-    def __enter__(self) -> "Stream":
+    def __enter__(self) -> "EventStream":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -107,7 +107,7 @@ class Stream:
         def work() -> None:
             try:
                 with self._handle as pointer:
-                    subscription._handle.fill(function, pointer, spec_json, number)
+                    subscription._start(function, pointer, spec_json, number)
             except Error:
                 del self._subscriptions[number]
                 raise
@@ -142,7 +142,9 @@ class Stream:
         if self._unfinished is None:
             with self._incoming as pointer:
                 number = library().pgrt_batch_tag(pointer)
-            batch = Batch(self._incoming, self._subscriptions[number])
+            subscription = self._subscriptions[number]
+            subscription._await_start()
+            batch = Batch(self._incoming, subscription)
             self._unfinished, self._incoming = batch, Handle("batch")
             if batch.kind in ("closed", "error"):
                 del self._subscriptions[number]

@@ -1,29 +1,34 @@
+import threading
+from contextlib import suppress
 from ctypes import byref, c_int32
 from typing import Any
 
 from ._handle import Handle
-from ._native import call, call_for_text, decode, library
+from ._native import Error, call, call_for_text, decode, library
 
 _MATCH_MODES = {1: "indexed", 2: "scanned", 3: "indexed_postgres", 4: "postgres"}
 
 
 class Subscription:
-    """Made by a stream, which keeps it alive. Thread-safe. No method waits for the database."""
+    """Made by a stream, which keeps it alive. Thread-safe. No method waits for the database.
+
+    `pause`, `resume` and `cancel` do nothing once it has ended, which its last batch tells.
+    """
 
     def __init__(self, tag: Any) -> None:
         #: The value given on subscribing.
         self.tag = tag
+        #: Its name, if it is permanent.
+        self.id = ""
         self._handle = Handle("subscription")
-
-    @property
-    def id(self) -> str:
-        """Its name, if it is permanent."""
-        with self._handle as pointer:
-            return decode(library().pgrt_subscription_id(pointer))
+        self._starting = threading.Lock()
+        self._last_position: str | None = None
 
     @property
     def position(self) -> str:
         """The position after everything acknowledged. It advances even while nothing matches."""
+        if self._last_position is not None:
+            return self._last_position
         with self._handle as pointer:
             return call_for_text("subscription_position", pointer)
 
@@ -37,20 +42,19 @@ class Subscription:
 
     def pause(self) -> None:
         """Stops delivery after the batches already queued. The log keeps what follows."""
-        with self._handle as pointer:
-            call("subscription_pause", pointer)
+        self._steer("subscription_pause")
 
     def resume(self) -> None:
-        with self._handle as pointer:
-            call("subscription_resume", pointer)
+        self._steer("subscription_resume")
 
     def cancel(self) -> None:
         """Ends it, drops its queued batches and, if it is permanent, deletes it."""
-        with self._handle as pointer:
-            call("subscription_cancel", pointer)
+        self._steer("subscription_cancel")
 
     def close(self) -> None:
         """Ends a temporary subscription and only detaches a permanent one."""
+        with suppress(Error):
+            self._last_position = self.position
         self._handle.close()
 
     def __enter__(self) -> "Subscription":
@@ -58,3 +62,22 @@ class Subscription:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _start(self, function: str, *arguments: object) -> None:
+        with self._starting, self._handle as pointer:
+            self._handle.fill(function, *arguments)
+            self.id = decode(library().pgrt_subscription_id(pointer))
+
+    def _await_start(self) -> None:
+        """The first batch can overtake the return of the call that subscribed."""
+        with self._starting:
+            pass
+
+    def _steer(self, function: str) -> None:
+        try:
+            with self._handle as pointer:
+                call(function, pointer)
+        except Error as error:
+            ended = error.code in ("cancelled", "failed_precondition")
+            if not ended or self._handle.inherited:
+                raise
