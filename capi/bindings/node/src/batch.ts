@@ -16,7 +16,9 @@ interface ItemHeader {
   /** Opaque and never reused, so safe to deduplicate on. */
   id: string;
   table: string;
-  txid: string;
+  /** The writer's transaction. Absent for an initial row. */
+  txid?: string;
+  /** When the row was written or loaded, as ISO 8601 in UTC. */
   time: string;
 }
 

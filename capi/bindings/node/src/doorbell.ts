@@ -5,7 +5,7 @@ import koffi from 'koffi';
 import { PgrtError } from './errors.ts';
 import { native } from './native.ts';
 
-const F_DUPFD_CLOEXEC = process.platform === 'darwin' ? 67 : 1030;
+const F_DUPFD_CLOEXEC = 1030;
 
 /** Watches a stream's pipe from the event loop. Keeps the process alive only during `wait`. */
 export class Doorbell {

@@ -20,7 +20,7 @@ export class Handle {
   /** For a call on this thread. */
   get pointer(): Pointer {
     if (this.#pointer !== null) return this.#pointer;
-    throw new PgrtError('failed_precondition', `the ${this.#noun} is closed`);
+    throw new PgrtError('cancelled', `the ${this.#noun} is closed`);
   }
 
   /** For calls on other threads. */

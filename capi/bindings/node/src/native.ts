@@ -13,7 +13,7 @@ export interface NativeFunction<Result = unknown> {
   async(...args: unknown[]): void;
 }
 
-const SONAME = process.platform === 'darwin' ? 'libpgrt.1.dylib' : 'libpgrt.so.1';
+const SONAME = 'libpgrt.so.1';
 // koffi's default of 128 KiB is too little for name resolution, TLS and nested conditions.
 const ASYNC_STACK_BYTES = 2 << 20;
 

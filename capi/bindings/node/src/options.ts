@@ -50,7 +50,7 @@ export function newOptions(kind: keyof typeof KINDS, values: object): Pointer | 
   const options = callFor(c.optionsNew, KINDS[kind]);
   try {
     for (const [name, value] of Object.entries(values)) {
-      if (value === undefined) continue;
+      if (value === undefined || value === null) continue;
       call(
         c.optionsSet,
         options,

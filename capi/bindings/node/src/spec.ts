@@ -37,16 +37,27 @@ export interface Spec {
   additional_data?: JsonObject;
 }
 
-// JSON leaves `undefined` out, which would turn `{ org_id: user.org }` into "every row".
-function refuseUndefined(value: unknown, path: string): void {
-  if (value === undefined) throw new PgrtError('invalid_argument', `${path} is undefined`);
+function refuse(path: string, what: string): never {
+  throw new PgrtError('invalid_argument', `${path} is ${what}`);
+}
+
+// JSON leaves out `undefined`, and writes a promise or a map as `{}`. Either would turn a condition
+// such as `{ org_id: user.org }` into "every row".
+function refuseLossy(value: unknown, path: string): void {
+  if (value === undefined) refuse(path, 'undefined');
+  if (typeof value === 'function' || typeof value === 'symbol') refuse(path, `a ${typeof value}`);
+  if (value instanceof Date && Number.isNaN(value.getTime())) refuse(path, 'an invalid date');
   if (typeof value !== 'object' || value === null) return;
-  for (const [key, member] of Object.entries(value)) refuseUndefined(member, `${path}.${key}`);
+  if ('toJSON' in value && typeof value.toJSON === 'function') return;
+  const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
+  if (kind !== 'Object' && kind !== 'Array') refuse(path, `of type ${kind}, which JSON lacks`);
+  for (const [key, member] of Object.entries(value)) refuseLossy(member, `${path}.${key}`);
 }
 
 /** @internal */
 export function specJson(spec: Spec): string {
   const json = stringifyJson(spec);
-  refuseUndefined(spec.condition ?? null, 'condition');
+  refuseLossy(spec.condition ?? null, 'condition');
+  refuseLossy(spec.settings ?? null, 'settings');
   return json;
 }

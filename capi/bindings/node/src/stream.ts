@@ -58,10 +58,15 @@ export class EventStream<Tag = void> implements AsyncIterable<Batch<Tag>>, Async
    * Returns at once and answers through the stream, with `ready` or `error`. Requests that wait
    * together share round trips, so this is the way to subscribe for many clients.
    */
-  request(spec: Spec, tag: Tag): Subscription<Tag> {
+  subscribeNowait(spec: Spec, tag: Tag): Subscription<Tag> {
     const key = ++this.#lastKey;
     const subscribe = native().streamSubscribeAsync;
     return this.#adopt(key, callFor(subscribe, this.#handle.pointer, specJson(spec), key), tag);
+  }
+
+  /** Another name for `subscribeNowait`. */
+  request(spec: Spec, tag: Tag): Subscription<Tag> {
+    return this.subscribeNowait(spec, tag);
   }
 
   /**
@@ -69,15 +74,15 @@ export class EventStream<Tag = void> implements AsyncIterable<Batch<Tag>>, Async
    * `cancelled` once the stream or its device is closed, and `aborted` once the device is fenced.
    */
   async next({ timeoutMs = Infinity, signal }: WaitOptions = {}): Promise<Batch<Tag> | undefined> {
-    if (this.#reading)
+    if (this.#reading) {
       throw new PgrtError('failed_precondition', 'the stream already has a reader');
+    }
     this.#reading = true;
     try {
       const now = performance.now();
       if (now > this.#sliceEnd) await this.#startSliceAfter(setImmediate());
       for (;;) {
         signal?.throwIfAborted();
-        if (!this.#handle.isOpen()) throw new PgrtError('cancelled', 'the stream is closed');
         const pointer = callFor(native().streamNext, this.#handle.pointer, 0);
         if (pointer !== null) return await this.#receive(pointer);
         const left = now + timeoutMs - performance.now();

@@ -1,6 +1,6 @@
 import { call, callFor, takeText } from './calls.ts';
 import { PgrtError } from './errors.ts';
-import { native, type Out, type Pointer } from './native.ts';
+import { native, type NativeFunction, type Out, type Pointer } from './native.ts';
 
 const MATCH_MODES = ['indexed', 'scanned', 'indexed_postgres', 'postgres'] as const;
 
@@ -9,7 +9,7 @@ export type MatchMode = (typeof MATCH_MODES)[number];
 
 /**
  * No call waits for the database. A subscription is released once its last batch is read, so it
- * needs closing only to end it early.
+ * needs closing only to end it early. `pause`, `resume` and `cancel` do nothing once it has ended.
  */
 export class Subscription<Tag = void> implements Disposable {
   /** Its name, if it is permanent. */
@@ -28,16 +28,16 @@ export class Subscription<Tag = void> implements Disposable {
 
   /** Stops delivery after the batches already queued. The log keeps what follows. */
   pause(): void {
-    if (this.#pointer !== null) call(native().subscriptionPause, this.#pointer);
+    this.#steer(native().subscriptionPause);
   }
 
   resume(): void {
-    if (this.#pointer !== null) call(native().subscriptionResume, this.#pointer);
+    this.#steer(native().subscriptionResume);
   }
 
   /** Ends the subscription, drops its queued batches and, if it is permanent, deletes it. */
   cancel(): void {
-    if (this.#pointer !== null) call(native().subscriptionCancel, this.#pointer);
+    this.#steer(native().subscriptionCancel);
   }
 
   /** The position after everything acknowledged. It advances even while nothing matches. */
@@ -67,8 +67,17 @@ export class Subscription<Tag = void> implements Disposable {
     this.close();
   }
 
+  #steer(fn: NativeFunction<number>): void {
+    try {
+      if (this.#pointer !== null) call(fn, this.#pointer);
+    } catch (error) {
+      // It has ended, and its last batch is still in the queue.
+      if (!(error instanceof PgrtError && error.code === 'failed_precondition')) throw error;
+    }
+  }
+
   #open(): Pointer {
     if (this.#pointer !== null) return this.#pointer;
-    throw new PgrtError('failed_precondition', 'the subscription has ended');
+    throw new PgrtError('cancelled', 'the subscription is closed');
   }
 }

@@ -111,10 +111,10 @@ test('closed objects give errors, in any order, and leak no descriptor', async (
   await Promise.all([device.close(), device.close(), stream.close()]);
   batch.ack();
   subscription.cancel();
-  const closed = { code: 'failed_precondition' };
+  const closed = { code: 'cancelled' };
   assert.throws(() => subscription.matchMode(), closed);
   assert.throws(() => device.openStream(), closed);
-  assert.throws(() => stream.request({ table: TABLE }), closed);
+  assert.throws(() => stream.subscribeNowait({ table: TABLE }), closed);
   await assert.rejects(stream.subscribe({ table: TABLE }), closed);
   await assert.rejects(device.listPermanent(), closed);
 });
@@ -144,7 +144,7 @@ test('bad options are refused with their cause', async (t) => {
   });
   await assert.rejects(open({ read_chunk_size: -1 }), /read_chunk_size/);
   await assert.rejects(open({ device_id: 'a\0b' }), /NUL/);
-  await assert.rejects(open({ dsn: 'dbname=nowhere' }), /nowhere/);
+  await assert.rejects(open({ dsn: 'dbname=nowhere', install: null }), /nowhere/);
   await assert.rejects(device.makeSubscribable(TABLE, { row_filter: 'nobody > 1' }), {
     sqlstate: '42703',
   });

@@ -72,7 +72,8 @@ test('initial rows come before ready, and a position resumes', async (t) => {
   const { sql, stream } = await setUp(t);
   await sql.query('INSERT INTO notes VALUES (1)');
   const first = await stream.subscribe({ table: TABLE, initial: true });
-  assert.equal((await takeItems(stream, 1))[0]?.op, 'initial');
+  const [row] = await takeItems(stream, 1);
+  assert.deepEqual([row?.op, row?.txid], ['initial', undefined]);
   (await expect(stream, 'ready')).ack();
   first.close();
   await expect(stream, 'closed');
@@ -96,6 +97,7 @@ test('a paused subscription gets its changes on resuming, and cancelling closes 
   paused.resume();
   assert.deepEqual(ids(await takeItems(stream, 2)), [1, 2]);
   paused.cancel();
+  paused.resume();
   assert.equal((await expect(stream, 'closed')).subscription, paused);
 });
 
@@ -109,8 +111,8 @@ test('a schema change gives a gap with its reason', async (t) => {
 
 test('requests are answered on the stream, and a full queue does not starve the loop', async (t) => {
   const { device, stream } = await setUp<number>(t);
-  for (let id = 0; id < 500; id++) stream.request({ table: TABLE, condition: { id } }, id);
-  stream.request({ table: 'public.missing' }, -1);
+  for (let id = 0; id < 500; id++) stream.subscribeNowait({ table: TABLE, condition: { id } }, id);
+  stream.subscribeNowait({ table: 'public.missing' }, -1);
   await eventually(() => device.statistics().queued_batches === 501);
 
   const answers = new Map<number, string>();
@@ -151,6 +153,11 @@ test('a bad spec is refused with its cause', async (t) => {
     [{ table: TABLE, condition: { nobody: 1 } }, /nobody/],
     [{ table: TABLE, condition: { id: 'seven' } }, /seven/],
     [{ table: TABLE, condition: { _or: [{ body: undefined }] } }, /_or\.0\.body is undefined/],
+    [{ table: TABLE, condition: Promise.resolve({ id: 1 }) }, /condition is of type Promise/],
+    [{ table: TABLE, condition: new Map([['id', 1]]) }, /condition is of type Map/],
+    [{ table: TABLE, condition: { body: () => 'a' } }, /body is a function/],
+    [{ table: TABLE, condition: { body: new Date(NaN) } }, /body is an invalid date/],
+    [{ table: TABLE, settings: { 'app.org': undefined } }, /app\.org is undefined/],
   ];
   for (const [spec, message] of cases) {
     await assert.rejects(stream.subscribe(spec as Spec), { name: 'PgrtError', message });
