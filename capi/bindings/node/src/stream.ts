@@ -64,11 +64,6 @@ export class EventStream<Tag = void> implements AsyncIterable<Batch<Tag>>, Async
     return this.#adopt(key, callFor(subscribe, this.#handle.pointer, specJson(spec), key), tag);
   }
 
-  /** Another name for `subscribeNowait`. */
-  request(spec: Spec, tag: Tag): Subscription<Tag> {
-    return this.subscribeNowait(spec, tag);
-  }
-
   /**
    * One batch, to acknowledge or reject later, or `undefined` after the timeout. Throws
    * `cancelled` once the stream or its device is closed, and `aborted` once the device is fenced.
