@@ -12,6 +12,8 @@ async function openPage(shop, server) {
   });
   shop.defer(() => browser.close());
   const page = await browser.newPage();
+  // The page retries without its jitter.
+  await page.addInitScript("Math.random = () => 0");
   await page.goto(server.url);
   await showsState(page, "live");
   return page;
