@@ -68,7 +68,7 @@ export class Hub {
       throw new Error('cannot open the device', { cause });
     });
     await this.#capture(device, spec.table);
-    feed.start(() => stream.request(spec, feed));
+    feed.start(() => stream.subscribeNowait(spec, feed));
   }
 
   async close(): Promise<void> {
