@@ -66,7 +66,7 @@ export function identityOf(pgSettings: PgSettings): Pick<Spec, 'role' | 'setting
   if (role === undefined || role === 'none') role = user;
   // A query would fail on this, whereas the library would read it as the login role.
   if (role === '') throw clientError('permission_denied', 'The role in pgSettings is empty.');
-  return { role, settings };
+  return role === undefined ? { settings } : { role, settings };
 }
 
 export function deliveryOf(

@@ -59,5 +59,7 @@ export function specJson(spec: Spec): string {
   const json = stringifyJson(spec);
   refuseLossy(spec.condition ?? null, 'condition');
   refuseLossy(spec.settings ?? null, 'settings');
+  // A role that is missing by accident must not mean the device's own.
+  if ('role' in spec) refuseLossy(spec.role, 'role');
   return json;
 }

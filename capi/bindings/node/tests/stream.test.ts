@@ -158,6 +158,7 @@ test('a bad spec is refused with its cause', async (t) => {
     [{ table: TABLE, condition: { body: () => 'a' } }, /body is a function/],
     [{ table: TABLE, condition: { body: new Date(NaN) } }, /body is an invalid date/],
     [{ table: TABLE, settings: { 'app.org': undefined } }, /app\.org is undefined/],
+    [{ table: TABLE, role: undefined }, /role is undefined/],
   ];
   for (const [spec, message] of cases) {
     await assert.rejects(stream.subscribe(spec as Spec), { name: 'PgrtError', message });
