@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "access/access_stage.h"
-#include "matching/dice.h"
+#include "support/dice.h"
 
 namespace pgrt::test {
 namespace {
@@ -147,7 +147,8 @@ void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
   stage.db.Run("DROP TABLE sheet");
 }
 
-TEST_CASE_FIXTURE(OpenStage, "under generated policies and grants, each role gets its own SELECT") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "under generated policies and grants, each role gets its own SELECT") {
   db.CreateRole("heir", "IN ROLE viewer");
   db.CreateRole("stranger", "NOINHERIT IN ROLE viewer");
   db.CreateRole("auditor", "BYPASSRLS");

@@ -6,9 +6,10 @@ namespace pgrt::test {
 namespace {
 
 // PgBouncer knows only the roles that exist when it starts.
-std::unique_ptr<Pooler> CreateRolesAndPickRoute(Database& db) {
+std::unique_ptr<Pooler> CreateRolesAndPickRoute(Database& db, Routes routes) {
   for (const char* role : {"viewer", "other", "reader"}) db.CreateRole(role);
   db.superuser().Run("GRANT viewer, other TO " + db.owner());
+  if (routes == Routes::kDirect) return nullptr;
   std::unique_ptr<Pooler> pooler;
   SUBCASE("directly") {}
   SUBCASE("through PgBouncer") { pooler = std::make_unique<Pooler>(db); }
@@ -22,8 +23,8 @@ DeviceOptions WithSubscribableRoles(DeviceOptions options) {
 
 }  // namespace
 
-AccessStage::AccessStage()
-    : pooler(CreateRolesAndPickRoute(db)),
+AccessStage::AccessStage(Routes routes)
+    : pooler(CreateRolesAndPickRoute(db, routes)),
       device(Must(Device::Open(WithSubscribableRoles(Options("test"))))),
       consumer(db, *device) {
   db.CreateSubscribable("doc", "id int PRIMARY KEY, team text, title text, cost int");
@@ -41,10 +42,6 @@ DeviceOptions AccessStage::Options(const std::string& device_id, const std::stri
 
 Connection AccessStage::Connect(const std::string& role) const {
   return Connection(Options("", role).dsn);
-}
-
-void AccessStage::AllowAllSubscriptions() {
-  db.Run("CREATE POLICY anything ON postg_realtime.subscriptions USING (true)");
 }
 
 SubscriptionSpec AccessStage::Viewer(const std::string& team) {

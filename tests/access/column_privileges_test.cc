@@ -75,8 +75,9 @@ TEST_CASE_FIXTURE(OpenStage, "a hidden column stays hidden when it takes a reada
   db.Run(R"(ALTER TABLE doc RENAME title TO spare; ALTER TABLE doc RENAME cost TO title;
             ALTER TABLE doc RENAME spare TO cost; INSERT INTO doc VALUES (2, 'red', 'b', 55555555))");
   consumer.WaitFor(feed, BatchKind::kGap);
-  // Until the renaming is recorded, rows give gaps.
-  db.Run("SELECT postg_realtime.sync_table('doc'::regclass)");
+  // Until the renaming is recorded, rows give gaps. The call gives up while the device is at it.
+  WaitUntil("the renaming to be recorded",
+            [&] { return db.Try("SELECT postg_realtime.sync_table('doc'::regclass)").ok(); });
   db.Run("INSERT INTO doc VALUES (3, 'red', 'last', 55555555)");
   consumer.PollUntil("the last row", [&] { return EverShowed(feed, "last"); });
   CHECK(!EverShowed(feed, "55555555"));

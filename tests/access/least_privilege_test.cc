@@ -84,7 +84,7 @@ TEST_CASE_FIXTURE(OpenStage, "a subscribable role cannot use the log, capture or
   }
 }
 
-TEST_CASE_FIXTURE(OpenStage,
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
                   "a user's cast to json cannot borrow the rights of the schema's owner") {
   db.Run("CREATE SCHEMA own; GRANT ALL ON SCHEMA own TO PUBLIC");
   Connection user = Connect("reader");
@@ -113,7 +113,8 @@ TEST_CASE_FIXTURE(OpenStage,
   CHECK(db.Column("SELECT role FROM own.rights WHERE reads_doc OR reads_log") == Strings{});
 }
 
-TEST_CASE_FIXTURE(OpenStage, "what a role defines in its own schema does not run in its checks") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "what a role defines in its own schema does not run in its checks") {
   db.Run(R"(CREATE SCHEMA viewer AUTHORIZATION viewer;
             ALTER POLICY own_team ON doc USING (ARRAY[team] @> ARRAY['red']))");
   // Both fit their arguments better than the built-in operators do.
@@ -132,7 +133,8 @@ TEST_CASE_FIXTURE(OpenStage, "what a role defines in its own schema does not run
   CHECK(OpsAndIds(first) == Strings{"insert 1"});
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a device can run as a role that does not own the schema") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "a device can run as a role that does not own the schema") {
   DeviceOptions options = Options("lesser", "reader");
   options.install = false;
   CHECK(Device::Open(options).status() == Error{absl::StatusCode::kPermissionDenied});
@@ -199,7 +201,9 @@ TEST_CASE("a password appears in no error") {
       CHECK(!status.ok());
       CHECK(!Contains(status.ToString(), "swordfish"));
     }
-    CHECK(!Contains(options.Set("dsn", dsn).ToString(), "swordfish"));
+    const absl::Status not_text = options.Set("dsn", dsn + "\xff");
+    CHECK(!not_text.ok());
+    CHECK(!Contains(not_text.ToString(), "swordfish"));
   }
 }
 

@@ -45,7 +45,8 @@ TEST_CASE_FIXTURE(OpenStage,
   CHECK(after("ALTER TABLE doc FORCE ROW LEVEL SECURITY") == Strings{"red"});
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a revoked column is left out, and ends subscriptions that name it") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "a revoked column is left out, and ends subscriptions that name it") {
   Feed& all = consumer.Subscribe(Viewer("red"));
   SubscriptionSpec spec = Viewer("red");
   spec.condition = R"({"title": "a"})";

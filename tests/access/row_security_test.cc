@@ -37,7 +37,8 @@ TEST_CASE_FIXTURE(OpenStage, "a row enters and leaves with nothing of its hidden
   }
 }
 
-TEST_CASE_FIXTURE(OpenStage, "initial rows and replays show only what the role can select") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "initial rows and replays show only what the role can select") {
   Feed& earlier = consumer.Subscribe(Viewer("blue"));
   consumer.WaitFor(earlier, BatchKind::kReady);
   SubscriptionSpec permanent = Viewer("red");
@@ -56,7 +57,8 @@ TEST_CASE_FIXTURE(OpenStage, "initial rows and replays show only what the role c
   }
 }
 
-TEST_CASE_FIXTURE(OpenStage, "one identity's settings never reach another's check, or the pool") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "one identity's settings never reach another's check, or the pool") {
   std::vector<Feed*> blind;
   for (int i = 0; i < 4; ++i) {
     SubscriptionSpec spec = Viewer("red");
@@ -78,7 +80,7 @@ TEST_CASE_FIXTURE(OpenStage, "one identity's settings never reach another's chec
   }
 }
 
-TEST_CASE_FIXTURE(OpenStage,
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
                   "a policy that raises harms only its own subscribers, and shows no row") {
   db.CreateSubscribable("bin", "id int PRIMARY KEY, org int, code text");
   db.Run(R"(GRANT SELECT (id, org) ON bin TO viewer, other;
@@ -107,7 +109,8 @@ TEST_CASE_FIXTURE(OpenStage,
   CHECK(!EverShowed(unchecked, "classified"));
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a policy that hangs ends its own subscribers and no others") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "a policy that hangs ends its own subscribers and no others") {
   db.Run(R"(CREATE POLICY stall ON doc AS RESTRICTIVE TO other USING (pg_sleep(600) IS NOT NULL))");
   DeviceOptions options = Options("impatient");
   options.condition_timeout_ms = 1000;
@@ -255,7 +258,8 @@ TEST_CASE_FIXTURE(OpenStage, "check_rls = false skips row checks but keeps colum
   CHECK(OpsAndIds(feed) == Strings{"insert 1", "insert 3"});
 }
 
-TEST_CASE_FIXTURE(OpenStage, "the plain-SQL reader applies each subscription's role and settings") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "the plain-SQL reader applies each subscription's role and settings") {
   // Postgres cannot read an hstore back from its image, which must not matter to the policy.
   db.superuser().Run("CREATE EXTENSION hstore; ALTER TABLE doc ADD tags hstore DEFAULT 'a=>1'");
   Must(device->MakeSubscribable("doc"));

@@ -12,7 +12,7 @@ namespace {
 constexpr auto kDenied = absl::StatusCode::kPermissionDenied;
 
 struct ContactsStage : AccessStage {
-  ContactsStage() {
+  explicit ContactsStage(Routes routes = Routes::kDirect) : AccessStage(routes) {
     db.CreateSubscribable("contacts", "id int PRIMARY KEY, org_id text");
     db.Run(R"(GRANT SELECT ON contacts TO viewer;
       CREATE POLICY own_org ON postg_realtime.subscriptions FOR ALL TO viewer
@@ -33,7 +33,8 @@ TEST_CASE_FIXTURE(AccessStage,
         Error{kDenied, {"CREATE POLICY", "postg_realtime.subscriptions", "viewer"}});
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a role must exist, be subscribable and be able to read the table") {
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "a role must exist, be subscribable and be able to read the table") {
   CHECK(consumer.Refusal(SubscriptionSpec{.table = "doc", .role = "nobody_at_all"}) ==
         Error{absl::StatusCode::kNotFound, {"nobody_at_all"}});
   // To Postgres, setting the role to `none` means going back to the login role.
@@ -137,7 +138,12 @@ TEST_CASE_FIXTURE(OpenStage, "nonsense that a role stores by SQL hides no other 
   }
 }
 
-TEST_CASE_FIXTURE(ContactsStage, "one refusal among requests that wait together harms no other") {
+struct ContactsStageOnBothRoutes : ContactsStage {
+  ContactsStageOnBothRoutes() : ContactsStage(Routes::kBoth) {}
+};
+
+TEST_CASE_FIXTURE(ContactsStageOnBothRoutes,
+                  "one refusal among requests that wait together harms no other") {
   constexpr size_t kRequests = 20;
   std::vector<Feed*> feeds;
   feeds.reserve(kRequests);

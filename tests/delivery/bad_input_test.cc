@@ -1,18 +1,16 @@
 #include <vector>
 
+#include "support/ping.h"
 #include "support/port.h"
 #include "support/proxy.h"
-#include "support/testing.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
 
-TEST_CASE("a bad spec is refused with its cause, and other subscriptions carry on") {
-  Database db;
+TEST_CASE_FIXTURE(Stage, "a bad spec is refused with its cause, and other subscriptions carry on") {
   db.CreateSubscribable("ping", "id int PRIMARY KEY, seen date");
   db.Run("CREATE TABLE plain (id int PRIMARY KEY)");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
   Feed& bystander = consumer.Subscribe(R"({"table": "ping", "columns": ["id"]})");
 
   const auto invalid = [](const Strings& words) { return Error{Code::kInvalidArgument, words}; };
@@ -68,11 +66,7 @@ TEST_CASE("a bad spec is refused with its cause, and other subscriptions carry o
   db.WaitFor("SELECT count(*) = 1 FROM postg_realtime.subscriptions");
 }
 
-TEST_CASE("bad specs among requests that wait together harm only themselves") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage, "bad specs among requests that wait together harm only themselves") {
   const std::vector<SubscriptionSpec> bad = {
       {.table = "pnig"},
       {.table = "ping", .condition = R"({"id": "seven"})"},

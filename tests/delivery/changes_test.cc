@@ -1,19 +1,15 @@
 #include <vector>
 
-#include "support/testing.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
 
 // A subscribable table `contacts` with a consumer.
-struct Contacts {
+struct Contacts : Stage {
   Contacts() {
     db.CreateSubscribable("contacts", "id int PRIMARY KEY, org_id text, name text, phone text");
   }
-
-  Database db;
-  std::unique_ptr<Device> device = db.OpenDevice();
-  Consumer consumer{db, *device};
 };
 
 Strings OpsOf(const Feed& feed) {

@@ -1,11 +1,11 @@
 #include <vector>
 
-#include "support/testing.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
 
-struct Readings {
+struct Readings : Stage {
   Readings() {
     db.CreateSubscribable("readings", "id int PRIMARY KEY, site text, level int, ok boolean");
   }
@@ -19,10 +19,6 @@ struct Readings {
   Feed& SubscribeCondition(const std::string& condition) {
     return consumer.Subscribe({.table = "readings", .condition = condition, .columns = {"id"}});
   }
-
-  Database db;
-  std::unique_ptr<Device> device = db.OpenDevice();
-  Consumer consumer{db, *device};
 };
 
 Strings InsertsOf(const std::vector<int>& ids) {

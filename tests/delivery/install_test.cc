@@ -3,7 +3,7 @@
 #include <thread>
 #include <vector>
 
-#include "support/testing.h"
+#include "support/ping.h"
 
 namespace pgrt::test {
 namespace {
@@ -33,11 +33,7 @@ TEST_CASE("a database owner who is no superuser installs by opening a device") {
   CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});
 }
 
-TEST_CASE("installing again disturbs neither open writers nor subscriptions") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage, "installing again disturbs neither open writers nor subscriptions") {
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Connection writer = db.Connect();
   writer.Run("BEGIN; INSERT INTO ping VALUES (1)");
@@ -127,8 +123,7 @@ TEST_CASE("a role that may not create the schema is refused") {
 }
 
 TEST_CASE("uninstalling leaves the user's tables as they were, and ends subscriptions") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
+  PingDatabase db;
   auto device = db.OpenDevice();
   auto stream = Must(device->OpenStream());
   const Subscription subscription = Must(stream->Subscribe({.table = "ping"}));

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "support/testing.h"
+#include "support/ping.h"
 #include "support/writers.h"
 
 namespace pgrt::test {
@@ -23,9 +23,8 @@ TEST_CASE("a device, its stream and a subscription may go in any order" *
     auto stream = Must(device->OpenStream());
     Subscription subscription = Must(stream->Subscribe({.table = "ping"}));
     const std::string row = db.Value("INSERT INTO ping DEFAULT VALUES RETURNING to_json(ping)");
-    Must(stream->Next(kPatience));
-    const std::optional<Batch> batch = Must(stream->Next(kPatience));
-    if (!batch) Fail("no batch came");
+    NextBatch(*stream);
+    const Batch batch = NextBatch(*stream);
     const Subscription loading = Must(stream->SubscribeAsync({.table = "ping", .initial = true}));
     db.Run("INSERT INTO ping DEFAULT VALUES");
 
@@ -36,17 +35,16 @@ TEST_CASE("a device, its stream and a subscription may go in any order" *
       subscription.Pause().IgnoreError();
       subscription.Resume().IgnoreError();
       subscription.position().IgnoreError();
-      if (stream) stream->Reject(*batch).IgnoreError();
+      if (stream) stream->Reject(batch).IgnoreError();
     }
-    CHECK((*batch)[0].row() == row);
-    CHECK(Contains(batch->ToJson(), row));
+    CHECK(batch[0].row() == row);
+    CHECK(Contains(batch.ToJson(), row));
     CHECK(db.Number("SELECT count(*) FROM postg_realtime.subscriptions") == 0);
   } while (std::next_permutation(order.begin(), order.end()));
 }
 
 TEST_CASE("destroying a stream ends its temporary subscriptions and detaches the others") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
+  PingDatabase db;
   auto device = db.OpenDevice();
   auto stream = Must(device->OpenStream());
   const Subscription temporary = Must(stream->Subscribe({.table = "ping"}));

@@ -1,17 +1,15 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/testing.h"
+#include "support/ping.h"
+#include "support/stage.h"
 #include "support/writers.h"
 
 namespace pgrt::test {
 namespace {
 
-TEST_CASE("an open transaction delays only itself, and its late commit is not skipped") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage,
+                  "an open transaction delays only itself, and its late commit is not skipped") {
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Connection committer = db.Connect();
   Connection quitter = db.Connect();
@@ -29,11 +27,8 @@ TEST_CASE("an open transaction delays only itself, and its late commit is not sk
   CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})", R"(insert {"id":5})"});
 }
 
-TEST_CASE("a transaction that was open when the subscription began is delivered whole") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage,
+                  "a transaction that was open when the subscription began is delivered whole") {
   db.CreateRole("stranger");
   db.superuser().Run(
       "ALTER ROLE stranger SET track_activities = off; GRANT INSERT ON ping TO stranger");
@@ -50,12 +45,10 @@ TEST_CASE("a transaction that was open when the subscription began is delivered 
   CHECK(feed.changes.size() == 50);
 }
 
-TEST_CASE("a row's changes come in their order, not in the order of transaction ids") {
-  Database db;
+TEST_CASE_FIXTURE(Stage,
+                  "a row's changes come in their order, not in the order of transaction ids") {
   db.CreateSubscribable("dial", "id int PRIMARY KEY, v int");
   db.Run("INSERT INTO dial VALUES (1, 0)");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
   Feed& feed = consumer.Subscribe(R"({"table": "dial"})");
   Must(feed.subscription.Pause());
   Connection lower = db.Connect();
@@ -69,9 +62,7 @@ TEST_CASE("a row's changes come in their order, not in the order of transaction 
 TEST_CASE("pages cut through a transaction, and every batch's position resumes exactly") {
   Database db;
   db.CreateSubscribable("tick", "id int PRIMARY KEY");
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 2;
-  auto device = Must(Device::Open(options));
+  auto device = db.OpenDeviceWithPagesOf(2);
   Consumer consumer(db, *device);
   Feed& feed = consumer.Subscribe(R"({"table": "tick"})");
   db.Run("INSERT INTO tick SELECT generate_series(1, 7)");
@@ -109,9 +100,7 @@ TEST_CASE("a huge transaction passes through a queue of bounded size") {
       R"(CREATE TABLE bulk AS SELECT g AS id, repeat('z', 200) AS pad FROM generate_series(1, 30000) g;
             ALTER TABLE bulk ADD PRIMARY KEY (id);
             SELECT postg_realtime.make_subscribable('bulk'))");
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 500;
-  auto device = Must(Device::Open(options));
+  auto device = db.OpenDeviceWithPagesOf(500);
   Consumer consumer(db, *device);
   Feed& one =
       consumer.Subscribe(R"({"table": "bulk", "condition": {"id": 29977}, "columns": ["id"]})");
@@ -139,11 +128,8 @@ TEST_CASE("a huge transaction passes through a queue of bounded size") {
 }
 
 TEST_CASE("a long transaction's few changes are found among very many others") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 2;
-  auto device = Must(Device::Open(options));
+  PingDatabase db;
+  auto device = db.OpenDeviceWithPagesOf(2);
   Consumer consumer(db, *device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Run("BEGIN");

@@ -9,22 +9,15 @@
 #include <thread>
 #include <vector>
 
-#include "support/testing.h"
+#include "support/ping.h"
 
 namespace pgrt::test {
 namespace {
 
 struct OneStream {
-  OneStream() { db.CreateSubscribable("ping", "id int PRIMARY KEY"); }
-
-  Batch NextBatch() const {
-    std::optional<Batch> batch = Must(stream->Next(kPatience));
-    if (!batch) Fail("no batch came");
-    return *batch;
-  }
   Subscription SubscribeAndAck(uint64_t tag = 0) const {
     Subscription subscription = Must(stream->Subscribe({.table = "ping"}, tag));
-    Must(stream->Ack(NextBatch()));
+    Must(stream->Ack(NextBatch(*stream)));
     return subscription;
   }
   bool Readable(std::chrono::milliseconds timeout) const {
@@ -32,7 +25,7 @@ struct OneStream {
     return poll(&watched, 1, static_cast<int>(timeout.count())) == 1;
   }
 
-  Database db;
+  PingDatabase db;
   std::unique_ptr<Device> device = db.OpenDevice();
   std::unique_ptr<EventStream> stream = Must(device->OpenStream({.retry_min_ms = 1}));
 };
@@ -148,7 +141,7 @@ TEST_CASE_FIXTURE(OneStream, "a callback that throws has rejected its batch") {
                           kPatience)
                       .IgnoreError(),
                   std::logic_error);
-  const Batch again = NextBatch();
+  const Batch again = NextBatch(*stream);
   REQUIRE(again.size() == 1);
   CHECK(again[0].id() == id);
 }
@@ -159,7 +152,7 @@ TEST_CASE_FIXTURE(OneStream, "cancelling drops queued batches, and closed comes 
   REQUIRE(Readable(kPatience));
   Must(subscription.Cancel());
   CHECK(subscription.Cancel() == absl::OkStatus());
-  const Batch last = NextBatch();
+  const Batch last = NextBatch(*stream);
   CHECK(last.kind() == BatchKind::kClosed);
   CHECK(last.position().empty());
   Must(stream->Reject(last));
@@ -178,7 +171,7 @@ TEST_CASE_FIXTURE(OneStream,
   CHECK(first.id() != id);
   first = std::move(second);
   CHECK(first.id() == id);
-  const Batch closed = NextBatch();
+  const Batch closed = NextBatch(*stream);
   CHECK(closed.kind() == BatchKind::kClosed);
   CHECK(closed.tag() == 1);
   db.WaitFor("SELECT count(*) = 1 FROM postg_realtime.subscriptions");
@@ -193,7 +186,7 @@ TEST_CASE_FIXTURE(OneStream,
 
 TEST_CASE_FIXTURE(OneStream, "a batch is acknowledged only on its own stream") {
   const Subscription subscription = Must(stream->Subscribe({.table = "ping"}));
-  const Batch ready = NextBatch();
+  const Batch ready = NextBatch(*stream);
   auto other = Must(device->OpenStream());
   CHECK(other->Ack(ready) == Error{Code::kInvalidArgument});
   CHECK(other->Reject(ready) == Error{Code::kInvalidArgument});

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "support/testing.h"
+#include "support/ping.h"
 
 namespace pgrt::test {
 namespace {
@@ -43,11 +43,8 @@ TEST_CASE("a table can be subscribed to as soon as it is commented") {
   CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});
 }
 
-TEST_CASE("making a table subscribable again changes nothing and waits for nobody") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage,
+                  "making a table subscribable again changes nothing and waits for nobody") {
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Connection writer = db.Connect();
   writer.Run("BEGIN; INSERT INTO ping VALUES (1)");
@@ -56,12 +53,9 @@ TEST_CASE("making a table subscribable again changes nothing and waits for nobod
   CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});
 }
 
-TEST_CASE("waiting to make a busy table subscribable holds up no writer and no subscriber") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
+TEST_CASE_FIXTURE(
+    PingStage, "waiting to make a busy table subscribable holds up no writer and no subscriber") {
   db.Run("CREATE TABLE busy (id int PRIMARY KEY)");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Connection holder = db.Connect();
   holder.Run("BEGIN; INSERT INTO busy VALUES (1)");
@@ -75,12 +69,9 @@ TEST_CASE("waiting to make a busy table subscribable holds up no writer and no s
   CHECK(made.get() == absl::OkStatus());
 }
 
-TEST_CASE("removing a table ends its subscriptions after their changes, and stops capture") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
+TEST_CASE_FIXTURE(
+    PingStage, "removing a table ends its subscriptions after their changes, and stops capture") {
   db.CreateSubscribable("pong", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
   Feed& ping = consumer.Subscribe(R"({"table": "ping"})");
   Feed& pong = consumer.Subscribe(R"({"table": "pong"})");
   db.Run("INSERT INTO ping VALUES (1)");
@@ -101,11 +92,7 @@ TEST_CASE("removing a table ends its subscriptions after their changes, and stop
   CHECK(consumer.Take(again) == Strings{R"(insert {"id":4})"});
 }
 
-TEST_CASE("resuming across a time without capture gives a gap") {
-  Database db;
-  db.CreateSubscribable("ping", "id int PRIMARY KEY");
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage, "resuming across a time without capture gives a gap") {
   Feed& first = consumer.Subscribe(R"({"table": "ping"})");
   consumer.WaitFor(first, BatchKind::kReady);
   Must(device->RemoveSubscribable("ping"));

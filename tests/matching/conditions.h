@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "matching/column_types.h"
-#include "matching/dice.h"
+#include "support/dice.h"
 
 namespace pgrt::test {
 

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <vector>
 
-#include "matching/stage.h"
 #include "matching/trial.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {

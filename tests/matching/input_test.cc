@@ -1,7 +1,7 @@
 #include <map>
 #include <vector>
 
-#include "matching/stage.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {

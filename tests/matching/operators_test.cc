@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "matching/column_types.h"
-#include "matching/stage.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "matching/conditions.h"
-#include "matching/dice.h"
 #include "support/database.h"
+#include "support/dice.h"
 
 namespace pgrt::test {
 

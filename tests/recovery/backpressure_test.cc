@@ -9,10 +9,7 @@ namespace {
 
 constexpr StreamOptions kQuickRetries = {.retry_min_ms = 1, .retry_max_ms = 5};
 
-TEST_CASE("a paused subscription gets nothing, then everything") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage, "a paused subscription gets nothing, then everything") {
   Feed& paused = consumer.Subscribe(R"({"table": "ping"})");
   Feed& twin = consumer.Subscribe(R"({"table": "ping"})");
   Must(paused.subscription.Pause());
@@ -40,10 +37,8 @@ TEST_CASE("a rejection redelivers from the last acknowledged batch, under the sa
   Feed first;
   for (int id = 0; id <= 4; ++id) {
     if (id > 0) db.Insert(id);
-    const std::optional<Batch> batch = Must(stream->Next(kPatience));
-    if (batch) first.Receive(*batch);
+    first.Receive(NextBatch(*stream));
   }
-  REQUIRE(first.batches.size() == 5);
   db.Insert(5);
   WaitUntil("a queued batch", [&] { return device->statistics().queued_batches == 1; });
 
@@ -104,9 +99,7 @@ TEST_CASE("a rejected gap comes again, but a rejected ready does not") {
 
 TEST_CASE("a full queue holds back its own stream alone, which then catches up from the log") {
   PingDatabase db;
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 100;
-  auto device = Must(Device::Open(options));
+  auto device = db.OpenDeviceWithPagesOf(100);
   StreamOptions limit;
   SUBCASE("full of items") { limit.max_queued_items = 50; }
   SUBCASE("full of bytes") { limit.max_queued_bytes = 100; }
@@ -126,9 +119,7 @@ TEST_CASE("a subscriber that never acknowledges and a stream that is never polle
           doctest::test_suite("concurrent")) {
   Database db;
   CreateStock(db);
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 20;
-  auto device = Must(Device::Open(options));
+  auto device = db.OpenDeviceWithPagesOf(20);
   Consumer unpolled(db, *device, {.max_queued_items = 10});
   const Feed& forgotten = unpolled.Subscribe(R"({"table": "stock"})");
   auto unacknowledged = Must(device->OpenStream());

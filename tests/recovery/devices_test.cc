@@ -8,8 +8,8 @@ namespace pgrt::test {
 namespace {
 
 std::unique_ptr<Process> StartWatch(const Database& db, const std::string& spec) {
-  return std::make_unique<Process>(
-      Strings{CliPath(), "watch", "--dsn", db.dsn(), "--device", "watcher", spec});
+  return std::make_unique<Process>(Strings{CliPath(), "watch", "--dsn", db.dsn(), "--device",
+                                           "watcher", "--heartbeat_interval_ms=100", spec});
 }
 
 std::string NextLine(Process& process) {
@@ -139,9 +139,7 @@ TEST_CASE("a killed device's temporary subscriptions go, and its permanent ones 
 TEST_CASE("a device that was given up for dead says so, and can subscribe again") {
   PingDatabase db;
   Proxy proxy(db.cluster().port());
-  DeviceOptions options = db.device_options();
-  options.dsn = db.DsnAt(proxy.port());
-  auto device = Must(Device::Open(options));
+  auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
   Consumer consumer(db, *device);
   const Feed& temporary = consumer.Subscribe(R"({"table": "ping"})");
   Feed& permanent = consumer.Subscribe({.table = "ping", .name = "hook"});

@@ -8,17 +8,42 @@
 namespace pgrt::test {
 namespace {
 
-void Restart(Database& db, Shutdown how) {
-  db.cluster().Stop(how);
-  db.cluster().Start();
-  db.Reconnect();
+// A fixture: `stock` on a server of its own.
+struct PrivateStock {
+  PrivateStock() { CreateStock(db); }
+
+  void Restart(Shutdown how) {
+    cluster->Stop(how);
+    cluster->Start();
+    db.Reconnect();
+  }
+
+  std::unique_ptr<Cluster> cluster = Cluster::Private();
+  Database db{{.cluster = cluster.get()}};
+};
+
+constexpr const char* kInsertLastRow = "INSERT INTO stock VALUES (5000)";
+
+void WaitForLastRow(Consumer& consumer, const Feed& feed) {
+  consumer.PollUntil("the last change", [&] {
+    return !feed.changes.empty() && feed.changes.back().key == R"({"id":5000})";
+  });
 }
 
-TEST_CASE("a clean server restart gives no gap and loses nothing" *
-          doctest::test_suite("concurrent")) {
-  const std::unique_ptr<Cluster> cluster = Cluster::Private();
-  Database db({.cluster = cluster.get()});
-  CreateStock(db);
+// Returns the file.
+std::string DumpDatabase(const Database& db) {
+  std::string dump = NewScratchFolder() / "dump";
+  RunCommand({PostgresProgram("pg_dump"), "--format=custom", "--file", dump, db.dsn("postgres")});
+  return dump;
+}
+
+void RestoreDatabase(const std::string& dump, const Cluster& cluster) {
+  RunCommand({PostgresProgram("pg_restore"), "--create", "--exit-on-error", "--dbname",
+              cluster.dsn(), dump});
+}
+
+TEST_CASE_FIXTURE(PrivateStock, "a clean server restart gives no gap and loses nothing" *
+                                    doctest::test_suite("concurrent")) {
   auto device = db.OpenDevice();
   Consumer consumer(db, *device);
   const Feed& feed = consumer.Subscribe(R"({"table": "stock"})");
@@ -26,7 +51,7 @@ TEST_CASE("a clean server restart gives no gap and loses nothing" *
   Writers writers(db.dsn(), {.survive_outages = true});
   for (int round = 0; round < 2; ++round) {
     consumer.WaitForChanges(feed, StockChanges(db) + 30);
-    Restart(db, Shutdown::kClean);
+    Restart(Shutdown::kClean);
   }
   consumer.WaitForChanges(feed, StockChanges(db) + 30);
   writers.Stop();
@@ -36,11 +61,9 @@ TEST_CASE("a clean server restart gives no gap and loses nothing" *
         Strings{});
 }
 
-TEST_CASE("a crash gives everyone a gap, and permanent subscriptions all that survived" *
-          doctest::test_suite("concurrent")) {
-  const std::unique_ptr<Cluster> cluster = Cluster::Private();
-  Database db({.cluster = cluster.get()});
-  CreateStock(db);
+TEST_CASE_FIXTURE(PrivateStock,
+                  "a crash gives everyone a gap, and permanent subscriptions all that survived" *
+                      doctest::test_suite("concurrent")) {
   auto device = db.OpenDevice();
   Consumer consumer(db, *device);
   const Feed& temporary = consumer.Subscribe({.table = "stock"});
@@ -53,12 +76,12 @@ TEST_CASE("a crash gives everyone a gap, and permanent subscriptions all that su
   // Their last commits before the crash are delivered, but are not yet on disk.
   Writers writers(db.dsn() + " options='-c synchronous_commit=off'", {.survive_outages = true});
   consumer.WaitForChanges(temporary, 150);
-  Restart(db, Shutdown::kImmediate);
+  Restart(Shutdown::kImmediate);
   consumer.WaitFor(temporary, BatchKind::kGap);
   const Feed& refetched = consumer.Subscribe({.table = "stock", .initial = true});
   PollWhileWriting(consumer, writers, 50);
   writers.Stop();
-  db.Run("INSERT INTO stock VALUES (5000)");
+  db.Run(kInsertLastRow);
 
   CHECK(CompareStock(db, consumer, refetched) == Strings{});
   CHECK(temporary.Kinds() == Strings{"ready", "events", "gap rewound", "events"});
@@ -67,9 +90,7 @@ TEST_CASE("a crash gives everyone a gap, and permanent subscriptions all that su
   const Feed& unattached = consumer.Subscribe({.table = "stock", .name = "unattached"});
   for (const Feed* feed : std::vector<const Feed*>{&permanent, &paused, &unattached}) {
     CAPTURE(feed->subscription.id());
-    consumer.PollUntil("the last change", [&] {
-      return !feed->changes.empty() && feed->changes.back().key == R"({"id":5000})";
-    });
+    WaitForLastRow(consumer, *feed);
     CHECK(feed->Count(BatchKind::kGap) == 1);
     CHECK(MissedStockChanges(db, *feed) == Strings{});
   }
@@ -79,13 +100,10 @@ TEST_CASE("a crash gives everyone a gap, and permanent subscriptions all that su
   CHECK(resumed.untaken.front() == "gap rewound");
 }
 
-TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing") {
-  const std::unique_ptr<Cluster> primary = Cluster::Private();
-  Database db({.cluster = primary.get()});
-  CreateStock(db);
-  Proxy proxy(primary->port());
-  DeviceOptions options = db.device_options();
-  options.dsn = db.DsnAt(proxy.port());
+TEST_CASE_FIXTURE(PrivateStock,
+                  "a standby is refused; once promoted, its reused ids hide nothing") {
+  Proxy proxy(cluster->port());
+  DeviceOptions options = db.DeviceOptionsAt(proxy.port());
   auto device = Must(Device::Open(options));
   Connection writer(options.dsn);
   Consumer consumer(writer, *device);
@@ -93,7 +111,7 @@ TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing") {
   const Feed& permanent = consumer.Subscribe({.table = "stock", .name = "copy"});
   Writers writers(options.dsn, {.survive_outages = true});
   PollWhileWriting(consumer, writers, 30);
-  const std::unique_ptr<Cluster> standby = Cluster::StandbyOf(*primary);
+  const std::unique_ptr<Cluster> standby = Cluster::StandbyOf(*cluster);
   CHECK(Device::Open({.dsn = db.DsnAt(standby->port())}).status() ==
         Error{Code::kFailedPrecondition, {"standby", "primary"}});
   PollWhileWriting(consumer, writers, 40);
@@ -104,7 +122,7 @@ TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing") {
   proxy.Redirect(standby->port());
   writers.Stop();
   const int connections = proxy.connections_accepted();
-  primary->Stop(Shutdown::kImmediate);
+  cluster->Stop(Shutdown::kImmediate);
   WaitUntil("attempts to reconnect",
             [&] { return proxy.connections_accepted() > connections + 1; });
   proxy.Stall();
@@ -117,13 +135,11 @@ TEST_CASE("a standby is refused; once promoted, its reused ids hide nothing") {
   const Feed& refetched = consumer.Subscribe({.table = "stock", .initial = true});
   PollWhileWriting(consumer, successors, 30);
   successors.Stop();
-  writer.Run("INSERT INTO stock VALUES (5000)");
+  writer.Run(kInsertLastRow);
 
   CHECK(CompareStock(writer, consumer, refetched) == Strings{});
   for (const Feed* feed : {&temporary, &permanent, &younger}) {
-    consumer.PollUntil("the last change", [&] {
-      return !feed->changes.empty() && feed->changes.back().key == R"({"id":5000})";
-    });
+    WaitForLastRow(consumer, *feed);
     CHECK(std::count(feed->untaken.begin(), feed->untaken.end(), "gap rewound") == 1);
   }
   CHECK(MissedStockChanges(writer, permanent) == Strings{});
@@ -154,15 +170,12 @@ TEST_CASE("after a restore into a younger cluster, the old log and its positions
   }
   Must(device->Close());
   const std::string last_xid = db.Value("SELECT pg_current_xact_id()");
-  const std::string dump = NewScratchFolder() / "dump";
-  RunCommand({PostgresProgram("pg_dump"), "--format=custom", "--file", dump, db.dsn("postgres")});
+  const std::string dump = DumpDatabase(db);
 
   const std::unique_ptr<Cluster> young = Cluster::Unrelated();
   Connection(young->dsn()).Run("CREATE ROLE " + db.owner() + " LOGIN");
-  RunCommand({PostgresProgram("pg_restore"), "--create", "--exit-on-error", "--dbname",
-              young->dsn(), dump});
-  DeviceOptions options = db.device_options();
-  options.dsn = db.DsnAt(young->port());
+  RestoreDatabase(dump, *young);
+  DeviceOptions options = db.DeviceOptionsAt(young->port());
   Connection restored(options.dsn);
   REQUIRE(restored.Value("SELECT pg_current_xact_id() < $1", {last_xid}) == "t");
   restored.Run("INSERT INTO ping VALUES (-1)");
@@ -183,22 +196,18 @@ TEST_CASE("a running device that finds a copy of its database gives a gap and go
   const std::unique_ptr<Cluster> cluster = Cluster::Private();
   PingDatabase db({.cluster = cluster.get()});
   Proxy proxy(cluster->port());
-  DeviceOptions options = db.device_options();
-  options.dsn = db.DsnAt(proxy.port());
-  auto device = Must(Device::Open(options));
+  auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
   Consumer consumer(db, *device);
   Feed& temporary = consumer.Subscribe({.table = "ping"});
   Feed& permanent = consumer.Subscribe({.table = "ping", .name = "hook"});
-  const std::string dump = NewScratchFolder() / "dump";
-  RunCommand({PostgresProgram("pg_dump"), "--format=custom", "--file", dump, db.dsn("postgres")});
+  const std::string dump = DumpDatabase(db);
   db.Insert(1);
   consumer.WaitForChanges(temporary, 1);
   consumer.WaitForChanges(permanent, 1);
 
   proxy.Stall();
   Connection(cluster->dsn()).Run("DROP DATABASE " + db.name() + " WITH (FORCE)");
-  RunCommand({PostgresProgram("pg_restore"), "--create", "--exit-on-error", "--dbname",
-              cluster->dsn(), dump});
+  RestoreDatabase(dump, *cluster);
   proxy.Cut();
   proxy.Flow();
   db.Reconnect();

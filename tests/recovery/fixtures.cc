@@ -10,20 +10,6 @@ constexpr const char* kKeepForHours =
 
 }  // namespace
 
-PingDatabase::PingDatabase(const DatabaseOptions& options) : Database(options) {
-  CreateSubscribable("ping", "id int PRIMARY KEY");
-}
-
-void PingDatabase::Insert(int first, int last) {
-  Run(absl::StrCat("INSERT INTO ping SELECT generate_series(", first, ", ", last, ")"));
-}
-
-Strings Pings(int first, int last, const std::string& op) {
-  Strings lines;
-  for (int id = first; id <= last; ++id) lines.push_back(absl::StrCat(op, R"( {"id":)", id, "}"));
-  return lines;
-}
-
 Strings Concat(Strings first, const Strings& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;

@@ -1,25 +1,13 @@
 #ifndef PGRT_TESTS_RECOVERY_FIXTURES_H_
 #define PGRT_TESTS_RECOVERY_FIXTURES_H_
 
-#include <memory>
 #include <string>
 
-#include "support/testing.h"
+#include "support/ping.h"
 #include "support/writers.h"
 
 namespace pgrt::test {
 
-// A database with the subscribable table `ping (id)`.
-struct PingDatabase : Database {
-  explicit PingDatabase(const DatabaseOptions& options = {});
-
-  // In one transaction.
-  void Insert(int first, int last);
-  void Insert(int id) { Insert(id, id); }
-};
-
-// What `Consumer::Take` gives for those rows of `ping`.
-Strings Pings(int first, int last, const std::string& op = "insert");
 Strings Concat(Strings first, const Strings& second);
 
 // The position once the feed has all that is committed.

@@ -12,10 +12,7 @@ std::string ProblemsOf(const Database& db) {
   return absl::StrJoin(status.problems, "\n");
 }
 
-TEST_CASE("statistics count what is read, queued and delivered") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage, "statistics count what is read, queued and delivered") {
   const Feed& all = consumer.Subscribe(R"({"table": "ping"})");
   consumer.Subscribe(R"({"table": "ping", "condition": {"id": 1}})");
   consumer.Poll();

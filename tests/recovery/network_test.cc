@@ -8,12 +8,6 @@
 namespace pgrt::test {
 namespace {
 
-DeviceOptions Through(const Database& db, int port) {
-  DeviceOptions options = db.device_options();
-  options.dsn = db.DsnAt(port);
-  return options;
-}
-
 // One subscription for each way of matching and of being stored, on `stock`.
 struct StockFeeds {
   explicit StockFeeds(Consumer& consumer)
@@ -65,7 +59,7 @@ TEST_CASE("connections that are cut, stall or go silent lose and repeat nothing"
   Database db;
   CreateStock(db);
   Proxy proxy(db.cluster().port());
-  DeviceOptions options = Through(db, proxy.port());
+  DeviceOptions options = db.DeviceOptionsAt(proxy.port());
   options.network_timeout_ms = 1000;
   options.condition_timeout_ms = 1000;
   auto device = Must(Device::Open(options));
@@ -97,7 +91,7 @@ TEST_CASE("every call has a deadline while the server is silent" *
           doctest::test_suite("concurrent")) {
   PingDatabase db;
   Proxy proxy(db.cluster().port());
-  DeviceOptions options = Through(db, proxy.port());
+  DeviceOptions options = db.DeviceOptionsAt(proxy.port());
   options.network_timeout_ms = 1000;
   auto device = Must(Device::Open(options));
   auto stream = Must(device->OpenStream());
@@ -117,7 +111,7 @@ TEST_CASE("a device backs off while the server is away, and serves what was aske
   PingDatabase db;
   const ReservedPort closed;
   Proxy proxy(db.cluster().port());
-  auto device = Must(Device::Open(Through(db, proxy.port())));
+  auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
   Consumer consumer(db, *device);
   Feed& kept = consumer.Subscribe(R"({"table": "ping"})");
   Feed& cancelled = consumer.Subscribe({.table = "ping", .name = "hook"});
@@ -126,9 +120,11 @@ TEST_CASE("a device backs off while the server is away, and serves what was aske
   WaitUntil("the device to notice", [&] { return !device->statistics().connected; });
   Must(cancelled.subscription.Cancel());
   db.Insert(1);
+  // The heartbeat tries every 50 ms, and the rest less and less often.
+  const auto start = std::chrono::steady_clock::now();
   const int before = proxy.connections_accepted();
-  db.Run("SELECT pg_sleep(0.5)");
-  CHECK(proxy.connections_accepted() - before < 30);
+  WaitUntil("twenty attempts", [&] { return proxy.connections_accepted() >= before + 20; });
+  CHECK(std::chrono::steady_clock::now() - start >= 150ms);
 
   proxy.Redirect(db.cluster().port());
   consumer.WaitForChanges(kept, 1);
@@ -141,7 +137,7 @@ TEST_CASE("a device backs off while the server is away, and serves what was aske
 TEST_CASE("a subscribe call whose answer is lost leaves no stray subscription") {
   PingDatabase db;
   Proxy proxy(db.cluster().port());
-  auto device = Must(Device::Open(Through(db, proxy.port())));
+  auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
   Consumer consumer(db, *device);
   proxy.LoseAnswerTo("a telltale type");
   Feed& feed = consumer.SubscribeAsync({.table = "ping", .type = "a telltale type"});
@@ -159,7 +155,7 @@ TEST_CASE("everything works through PgBouncer and leaves nothing on its backends
   Database db({.install = false});
   constexpr int kPoolSize = 4;
   const Pooler pooler(db, kPoolSize);
-  DeviceOptions options = Through(db, pooler.port());
+  DeviceOptions options = db.DeviceOptionsAt(pooler.port());
   options.read_chunk_size = 20;
   auto device = Must(Device::Open(options));
   CreateStock(db);

@@ -22,8 +22,8 @@ TEST_CASE("after a restart, an unacknowledged batch returns and an acknowledged 
     CHECK(subscription.id() == "hook");
     for (int id = 0; id <= 2; ++id) {
       if (id > 0) db.Insert(id);
-      const std::optional<Batch> batch = Must(stream->Next(kPatience));
-      if (batch && id < 2) Must(stream->Ack(*batch));
+      const Batch batch = NextBatch(*stream);
+      if (id < 2) Must(stream->Ack(batch));
     }
     Must(device->Close());
   }
@@ -59,10 +59,8 @@ TEST_CASE("a subscription that is not attached keeps its place while its device 
   CHECK(consumer.Take(consumer.Subscribe(Hook("first run")), 2) == Pings(1, 2));
 }
 
-TEST_CASE("a name is attached once at a time, under one spec, and belongs to its device") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage,
+                  "a name is attached once at a time, under one spec, and belongs to its device") {
   Feed& feed = consumer.Subscribe(
       R"({"table": "ping", "name": "hook", "condition": {"id": {"_gt": 0, "_lt": 9}}})");
   const std::string same =
@@ -110,10 +108,8 @@ TEST_CASE("a process finds and serves what others created for its device") {
   CHECK(consumer.Take(consumer.Subscribe(listed[1]), 3) == Pings(1, 3));
 }
 
-TEST_CASE("a permanent subscription ends when it is cancelled, deleted or its row goes") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage,
+                  "a permanent subscription ends when it is cancelled, deleted or its row goes") {
   Feed& cancelled = consumer.Subscribe(Hook("cancelled"));
   const Feed& deleted = consumer.Subscribe(Hook("deleted"));
   const Feed& by_sql = consumer.Subscribe(Hook("by sql"));
@@ -127,16 +123,14 @@ TEST_CASE("a permanent subscription ends when it is cancelled, deleted or its ro
   CHECK(device->DeletePermanent("unknown") == Error{Code::kNotFound, {"unknown"}});
   consumer.WaitFor(cancelled, BatchKind::kClosed);
   consumer.WaitFor(deleted, BatchKind::kClosed);
-  consumer.PollUntil("the end", [&] { return by_sql.ended(); });
+  consumer.WaitFor(by_sql, BatchKind::kClosed);
   WaitUntil("one to remain", [&] { return PermanentNames(*device) == Strings{"kept"}; });
   db.Insert(1);
   CHECK(consumer.Take(kept) == Pings(1, 1));
 }
 
-TEST_CASE("a name can be used again at once after cancelling or dropping its handle") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage,
+                  "a name can be used again at once after cancelling or dropping its handle") {
   Feed* feed = &consumer.Subscribe(Hook());
   for (int id = 0; id < 10; ++id) {
     const bool cancel = id % 2 == 0;
@@ -160,9 +154,8 @@ TEST_CASE("a permanent subscription's initial rows come until ready is acknowled
     auto device = db.OpenDevice();
     auto stream = Must(device->OpenStream());
     const Subscription subscription = Must(stream->Subscribe(spec));
-    const std::optional<Batch> rows = Must(stream->Next(kPatience));
-    if (rows) Must(stream->Ack(*rows));
-    CHECK(Must(stream->Next(kPatience)).has_value());
+    Must(stream->Ack(NextBatch(*stream)));
+    CHECK(NextBatch(*stream).kind() == BatchKind::kReady);
   }
   db.Insert(3);
   {
@@ -178,10 +171,7 @@ TEST_CASE("a permanent subscription's initial rows come until ready is acknowled
   CHECK(consumer.Take(consumer.Subscribe(spec), 1) == Pings(4, 4));
 }
 
-TEST_CASE("permanent subscriptions that are caught up cost no writes") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(PingStage, "permanent subscriptions that are caught up cost no writes") {
   for (int i = 0; i < 20; ++i) {
     consumer.Subscribe({.table = "ping", .condition = R"({"id": -1})", .name = absl::StrCat(i)});
   }

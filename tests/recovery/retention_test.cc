@@ -48,9 +48,7 @@ TEST_CASE("an expired position gives a gap, and delivery goes on") {
 
 TEST_CASE("a position inside a transaction that has expired gives a gap") {
   PingDatabase db;
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 2;
-  auto device = Must(Device::Open(options));
+  auto device = db.OpenDeviceWithPagesOf(2);
   Consumer consumer(db, *device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Insert(1, 5);
@@ -122,10 +120,9 @@ TEST_CASE("an unacknowledged permanent subscription keeps the log, up to max_ret
   CHECK(in_time.untaken == Pings(2, 2));
 }
 
-TEST_CASE("devices free the log by themselves once permanent subscriptions have acknowledged") {
-  PingDatabase db;
-  auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+TEST_CASE_FIXTURE(
+    PingStage,
+    "devices free the log by themselves once permanent subscriptions have acknowledged") {
   Feed& feed = consumer.Subscribe({.table = "ping", .name = "hook"});
   consumer.Subscribe({.table = "ping", .condition = R"({"id": 0})", .name = "quiet"});
   db.Insert(1, 100);
@@ -226,9 +223,7 @@ TEST_CASE("constant rotation beside writers and busy readers loses nothing" *
 TEST_CASE("when truncation races with reading, no change is lost without a gap before it" *
           doctest::test_suite("concurrent")) {
   PingDatabase db;
-  DeviceOptions options = db.device_options();
-  options.read_chunk_size = 3;
-  auto device = Must(Device::Open(options));
+  auto device = db.OpenDeviceWithPagesOf(3);
   Consumer live(db, *device);
   Consumer lagging(db, *device, {.max_queued_items = 3});
   const std::vector<Feed*> feeds = {&live.Subscribe(R"({"table": "ping"})"),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -26,6 +27,12 @@ void FailIfEnded(const Feed& feed, const std::string& what) {
 }  // namespace
 
 SubscriptionSpec Spec(const std::string& json) { return Must(SubscriptionSpec::FromJson(json)); }
+
+Batch NextBatch(EventStream& stream) {
+  std::optional<Batch> batch = Must(stream.Next(kPatience));
+  if (!batch) Fail("no batch came");
+  return *std::move(batch);
+}
 
 void Feed::Receive(const Batch& batch) {
   if (ended()) Fail("a batch followed the last one: " + batch.ToJson());

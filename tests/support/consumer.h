@@ -18,6 +18,9 @@ namespace pgrt::test {
 // From JSON that must be valid.
 SubscriptionSpec Spec(const std::string& json);
 
+// Fails unless one comes.
+Batch NextBatch(EventStream& stream);
+
 // One subscription and all that it has received.
 struct Feed {
   void Receive(const Batch& batch);

@@ -1,6 +1,7 @@
 #ifndef PGRT_TESTS_SUPPORT_DATABASE_H_
 #define PGRT_TESTS_SUPPORT_DATABASE_H_
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,7 +13,7 @@
 namespace pgrt::test {
 
 struct DatabaseOptions {
-  // Default: the shared one.
+  // A private one, for this database alone. Default: the shared one.
   Cluster* cluster = nullptr;
   // Whether the library's schema is there from the start.
   bool install = true;
@@ -31,8 +32,8 @@ class Database : public Connection {
 
   Cluster& cluster() const { return cluster_; }
   const std::string& name() const { return name_; }
-  // The owner's role.
-  const std::string& owner() const { return name_; }
+  // The owner's role, which all of a cluster's databases share.
+  std::string owner() const;
   // For `role`, or else the owner.
   std::string dsn(const std::string& role = {}) const;
   // The same through a proxy or a pooler, or on another cluster.
@@ -50,12 +51,17 @@ class Database : public Connection {
 
   // As the owner, with short intervals.
   DeviceOptions device_options(const std::string& device_id = "test") const;
+  // The same through a proxy or a pooler, or on another cluster.
+  DeviceOptions DeviceOptionsAt(int port) const;
   std::unique_ptr<Device> OpenDevice(const std::string& device_id = "test") const;
+  std::unique_ptr<Device> OpenDeviceWithPagesOf(int64_t rows,
+                                                const std::string& device_id = "test") const;
 
  private:
-  Database(Cluster& cluster, const std::string& name);
+  Database(const DatabaseOptions& options, const std::string& name);
 
   Cluster& cluster_;
+  bool shares_cluster_;
   std::string name_;
   Strings roles_;
   std::optional<Connection> superuser_;

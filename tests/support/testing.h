@@ -1,17 +1,7 @@
 #ifndef PGRT_TESTS_SUPPORT_TESTING_H_
 #define PGRT_TESTS_SUPPORT_TESTING_H_
 
-// What most tests need:
-//
-//   TEST_CASE("an insert is delivered") {
-//     Database db;
-//     db.CreateSubscribable("ping", "id int PRIMARY KEY");
-//     auto device = db.OpenDevice();
-//     Consumer consumer(db, *device);
-//     Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
-//     db.Run("INSERT INTO ping VALUES (1)");
-//     CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});
-//   }
+// What every test needs. support/stage.h and support/ping.h add fixtures.
 
 #include <doctest/doctest.h>
 

@@ -1,8 +1,8 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
-#include "matching/dice.h"
-#include "matching/stage.h"
+#include "support/dice.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
@@ -141,11 +141,16 @@ TEST_CASE_FIXTURE(Stage, "bad capture settings are refused and leave the old one
   Must(device->MakeSubscribable("gate", {.row_filter = "v > 0"}));
   Feed& feed = Where("gate", "");
   const std::map<std::string, std::string> filters = {
-      {"missing > 0", "missing"},     {"v >", "syntax"},
-      {"v + 1", "boolean"},           {"name > 0", "operator"},
-      {"v IN (SELECT 1)", "subquer"}, {"sum(v) > 0", "aggregate"},
-      {"v > random()", ""},           {"now() > '2000-01-01'", ""},
-      {"ctid <> '(0,1)'", ""},        {"true); DROP TABLE bystander; SELECT (true", ""}};
+      {"missing > 0", "missing"},
+      {"v >", "syntax"},
+      {"v + 1", "boolean"},
+      {"name > 0", "operator"},
+      {"v IN (SELECT 1)", "subquer"},
+      {"sum(v) > 0", "aggregate"},
+      {"v > random()", "IMMUTABLE"},
+      {"now() > '2000-01-01'", "IMMUTABLE"},
+      {"ctid <> '(0,1)'", "system column"},
+      {"true); DROP TABLE bystander; SELECT (true", "bad row_filter"}};
   for (const auto& entry : filters) {
     INFO(entry.first);
     const absl::Status status = device->MakeSubscribable("gate", {.row_filter = entry.first});

@@ -1,4 +1,4 @@
-#include "matching/stage.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
@@ -126,9 +126,7 @@ TEST_CASE_FIXTURE(PartitionStage, "rows changed by DDL alone, inside one transac
         "ALTER TABLE trip_1 ENABLE TRIGGER USER"}) {
     INFO(change);
     db.Run(change);
-    // Subscribing makes the device look at the table.
-    Where("trip", "");
-    CHECK(consumer.Take(feed) == Strings{"gap schema"});
+    CHECK(consumer.Take(feed, 1) == Strings{"gap schema"});
   }
 }
 

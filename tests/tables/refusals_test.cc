@@ -1,6 +1,6 @@
 #include <map>
 
-#include "matching/stage.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
@@ -48,12 +48,11 @@ TEST_CASE_FIXTURE(Stage, "a comment on what cannot be captured does not stop oth
   CHECK(RefusalOf("parent", "") == Error{absl::StatusCode::kFailedPrecondition, {"parent"}});
 }
 
-TEST_CASE_FIXTURE(Stage, "a table that gains an inheritance child does not go silent") {
+TEST_CASE_FIXTURE(Stage, "a table that gains an inheritance child ends its subscriptions") {
   db.CreateSubscribable("parent", "id int PRIMARY KEY");
   Feed& feed = Where("parent", "");
   db.Run("CREATE TABLE child () INHERITS (parent); INSERT INTO child VALUES (1)");
-  consumer.PollUntil("a gap or an error", [&] { return !feed.untaken.empty(); });
-  CHECK(feed.changes.empty());
+  CHECK(consumer.WaitForError(feed) == Error{Code::kFailedPrecondition, {"inheritance"}});
 }
 
 TEST_CASE("installing warns about a publication of all tables") {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "matching/stage.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {
@@ -101,13 +101,12 @@ TEST_CASE_FIXTURE(GearStage, "rewriting a column's values under the same type gi
   CHECK(consumer.Take(feed, 1) == Strings{"gap schema"});
 }
 
-TEST_CASE_FIXTURE(GearStage, "renaming an enum's label does not silence a condition on it") {
+TEST_CASE_FIXTURE(GearStage, "renaming an enum's label ends a condition on it") {
   db.Run("CREATE TYPE wear AS ENUM ('new', 'worn'); ALTER TABLE gear ADD wear wear");
   Feed& feed = Where("gear", R"({"wear": "new"})");
   db.Run("ALTER TYPE wear RENAME VALUE 'new' TO 'fresh'");
   db.Run("INSERT INTO gear (id, wear) VALUES (1, 'fresh')");
-  consumer.PollUntil("the row, a gap or an error", [&] { return !feed.untaken.empty(); });
-  CHECK(feed.Count(BatchKind::kClosed) == 0);
+  CHECK(consumer.WaitForError(feed) == Error{Code::kInvalidArgument, {"wear", "new"}});
 }
 
 TEST_CASE_FIXTURE(Stage, "renaming a label gives a gap through a domain or an array too") {
@@ -117,11 +116,8 @@ TEST_CASE_FIXTURE(Stage, "renaming a label gives a gap through a domain or an ar
   Feed& by_domain = Where("by_domain", "");
   Feed& by_array = Where("by_array", "");
   db.Run("ALTER TYPE wear RENAME VALUE 'new' TO 'fresh'");
-  // Subscribing makes the device look at the table.
-  Where("by_domain", "");
-  Where("by_array", "");
-  CHECK(consumer.Take(by_domain) == Strings{"gap schema"});
-  CHECK(consumer.Take(by_array) == Strings{"gap schema"});
+  CHECK(consumer.Take(by_domain, 1) == Strings{"gap schema"});
+  CHECK(consumer.Take(by_array, 1) == Strings{"gap schema"});
 }
 
 TEST_CASE_FIXTURE(GearStage,

@@ -1,4 +1,4 @@
-#include "matching/stage.h"
+#include "support/stage.h"
 
 namespace pgrt::test {
 namespace {

@@ -1,5 +1,5 @@
-#ifndef PGRT_TESTS_MATCHING_DICE_H_
-#define PGRT_TESTS_MATCHING_DICE_H_
+#ifndef PGRT_TESTS_SUPPORT_DICE_H_
+#define PGRT_TESTS_SUPPORT_DICE_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -39,4 +39,4 @@ class Dice {
 
 }  // namespace pgrt::test
 
-#endif  // PGRT_TESTS_MATCHING_DICE_H_
+#endif  // PGRT_TESTS_SUPPORT_DICE_H_

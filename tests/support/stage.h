@@ -1,5 +1,5 @@
-#ifndef PGRT_TESTS_MATCHING_STAGE_H_
-#define PGRT_TESTS_MATCHING_STAGE_H_
+#ifndef PGRT_TESTS_SUPPORT_STAGE_H_
+#define PGRT_TESTS_SUPPORT_STAGE_H_
 
 #include <memory>
 #include <string>
@@ -38,4 +38,4 @@ struct Stage {
 
 }  // namespace pgrt::test
 
-#endif  // PGRT_TESTS_MATCHING_STAGE_H_
+#endif  // PGRT_TESTS_SUPPORT_STAGE_H_
