@@ -1,5 +1,6 @@
-"""Runs the manual: its programs, and each page's SQL in order."""
+"""Runs the manual: its programs, commands and JSON, and each page's SQL in order."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -8,17 +9,21 @@ import textwrap
 import time
 from functools import partialmethod
 from pathlib import Path
+from typing import Any
 
 from database import BUILD, PATIENCE, ROOT, DatabaseTest, run_sql
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 C_COMPILER = ["gcc", "-std=c99", "-pedantic", "-xc"]
 CPP_COMPILER = ["g++", "-std=c++20", "-xc++"]
+# Commands that tests/cli, tests/package and CI itself run.
+RUN_ELSEWHERE = ("scripts/", "meson ")
 
 
-def code_blocks(page: Path, *languages: str) -> list[str]:
+def code_blocks(page: Path) -> list[tuple[str, str]]:
+    """The language and code of each block."""
     blocks = re.findall(r"^( *)```(\S*)\n(.*?)^\1```$", page.read_text(), re.MULTILINE | re.DOTALL)
-    return [textwrap.dedent(code) for _, language, code in blocks if language in languages]
+    return [(language, textwrap.dedent(code)) for _, language, code in blocks]
 
 
 def library_flags(compiler: list[str]) -> list[str]:
@@ -39,48 +44,104 @@ class ManualTest(DatabaseTest):
             SELECT format('DROP ROLE %I', rolname) FROM pg_roles WHERE oid >= 16384 \gexec""")
         super().setUp()
         self.create_contacts()
-        subprocess.run([str(BUILD / "pgrt"), "install"], env=self.environment, check=True,
+        self.environment["PATH"] = f"{BUILD}:{self.environment['PATH']}"
+        subprocess.run(["pgrt", "install"], env=self.environment, check=True,
                        stdout=subprocess.DEVNULL)
-        self.sql("""SELECT postg_realtime.make_subscribable('app.contacts');
-                    CREATE ROLE app_user; CREATE ROLE app_device LOGIN""")
+        self.sql("""ALTER TABLE app.contacts ADD age int DEFAULT 36;
+                    SELECT postg_realtime.make_subscribable('app.contacts');
+                    CREATE ROLE app_owner; CREATE ROLE app_user; CREATE ROLE app_device LOGIN""")
 
-    def run_blocks(self, blocks: list[str]) -> None:
+    def new_folder(self) -> Path:
+        return Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def expect_contact(self, command: list[str]) -> None:
+        """The command must print or write a contact that is inserted, and must not fail."""
+        folder = self.new_folder()
+        name = f"Ada {folder.name}"
+
+        def written() -> str:
+            return "".join(path.read_text() for path in folder.iterdir())
+
+        with (folder / "output").open("w") as file, subprocess.Popen(
+                command, env=self.environment, cwd=folder,
+                stdin=subprocess.DEVNULL, stdout=file, stderr=file) as process:
+            try:
+                deadline = time.monotonic() + PATIENCE
+                while (process.poll() is None and time.monotonic() < deadline
+                       and name not in written()):
+                    self.add_contact(name)
+                self.assertIn(process.poll(), (None, 0), written())
+            finally:
+                process.kill()
+        self.assertIn(name, written())
+
+    def run_sql_blocks(self, blocks: list[str]) -> None:
         for block in blocks:
             self.sql(block)
 
-    def run_program(self, compiler: list[str], source: str) -> None:
-        """A program passes if it prints a contact that was inserted, and does not fail."""
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        program, output = folder / "program", folder / "output"
+    def run_program(self, source: str, compiler: list[str]) -> None:
+        program = self.new_folder() / "program"
         compiled = subprocess.run(
             [*compiler, "-Wall", "-Wextra", "-Werror", "-", "-o", str(program),
              *library_flags(compiler)],
             input=source, capture_output=True, text=True)
         self.assertEqual(compiled.returncode, 0, compiled.stderr)
+        self.expect_contact(["stdbuf", "-oL", str(program)])
 
-        with output.open("w") as file, subprocess.Popen(
-                ["stdbuf", "-oL", str(program)], env=self.environment, cwd=folder,
-                stdin=subprocess.DEVNULL, stdout=file, stderr=file) as process:
+    def run_commands(self, script: str) -> None:
+        for line in script.splitlines():
+            if line and not line.startswith(("#", *RUN_ELSEWHERE)):
+                self.assertRegex(line, "^pgrt watch ", "no test runs this command")
+                self.expect_contact(["bash", "-c", f"exec {line}"])
+
+    def run_json(self, text: str) -> None:
+        """An example is a batch, a spec or a condition."""
+        example = json.loads(text)
+        if "kind" in example:
+            self.expect_batch(example)
+        else:
+            spec = example if "table" in example else {"table": "app.contacts",
+                                                       "condition": example}
+            self.expect_contact(["pgrt", "watch", json.dumps(spec)])
+
+    def expect_batch(self, example: dict[str, Any]) -> None:
+        """Makes the update that the example shows, and compares what arrives."""
+        [shown] = example["items"]
+        self.sql(f"""INSERT INTO app.contacts SELECT * FROM json_populate_record(
+                       NULL::app.contacts, $q${json.dumps(shown["old"])}$q$)""")
+        spec = json.dumps({"table": shown["table"], "columns": list(shown["row"])})
+        with subprocess.Popen(["timeout", str(PATIENCE), "pgrt", "watch", spec],
+                              env=self.environment, stdout=subprocess.PIPE) as process:
+            assert process.stdout is not None
             try:
-                deadline = time.monotonic() + PATIENCE
-                while (process.poll() is None and time.monotonic() < deadline
-                       and "Ada Example" not in output.read_text()):
-                    self.add_contact("Ada Example")
-                self.assertIn(process.poll(), (None, 0), output.read_text())
+                self.assertEqual(json.loads(process.stdout.readline())["kind"], "ready")
+                self.sql("UPDATE app.contacts SET phone = NULL")
+                batch = json.loads(process.stdout.readline())
             finally:
-                process.kill()
-        self.assertIn("Ada Example", output.read_text())
+                process.terminate()
+        self.assertEqual(batch.keys() - {"spec"}, example.keys())
+        [item] = batch["items"]
+        self.assertEqual(item, shown | {key: item[key] for key in ("id", "txid", "time")})
+
+    def refuse_language(self, language: str) -> None:
+        self.fail(f"no test runs examples in {language}")
 
 
 def add_tests(page: Path) -> None:
     name = "test_" + re.sub(r"\W", "_", page.stem)
-    if blocks := code_blocks(page, "sql"):
-        setattr(ManualTest, f"{name}_sql", partialmethod(ManualTest.run_blocks, blocks))
-    for languages, compiler in [(["c"], C_COMPILER), (["cpp", "c++"], CPP_COMPILER)]:
-        for number, source in enumerate(code_blocks(page, *languages), start=1):
-            if re.search(r"\bint main\(", source):
-                setattr(ManualTest, f"{name}_{languages[0]}_{number}",
-                        partialmethod(ManualTest.run_program, compiler, source))
+    blocks = code_blocks(page)
+    if sql := [code for language, code in blocks if language == "sql"]:
+        setattr(ManualTest, f"{name}_sql", partialmethod(ManualTest.run_sql_blocks, sql))
+    for number, (language, code) in enumerate(blocks, start=1):
+        if language in ("", "text", "sql"):
+            continue
+        test = {
+            "c": partialmethod(ManualTest.run_program, code, C_COMPILER),
+            "cpp": partialmethod(ManualTest.run_program, code, CPP_COMPILER),
+            "json": partialmethod(ManualTest.run_json, code),
+            "sh": partialmethod(ManualTest.run_commands, code),
+        }.get(language, partialmethod(ManualTest.refuse_language, language))
+        setattr(ManualTest, f"{name}_{language}_{number}", test)
 
 
 for manual_page in PAGES:
