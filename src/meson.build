@@ -10,6 +10,7 @@ core_sources = files(
   'deliver/payload.cc',
   'deliver/stream.cc',
   'deliver/stream_reading.cc',
+  'deliver/subscription.cc',
   'device/device.cc',
   'device/engine.cc',
   'device/event_stream.cc',

@@ -81,19 +81,24 @@ class PGRT_EXPORT Batch {
  public:
   class Iterator {
    public:
+    using value_type = Item;
+    using difference_type = std::ptrdiff_t;
+
+    Iterator() = default;
     Item operator*() const { return (*batch_)[index_]; }
     Iterator& operator++() {
       ++index_;
       return *this;
     }
+    Iterator operator++(int) { return {batch_, index_++}; }
     bool operator==(const Iterator&) const = default;
 
    private:
     friend class Batch;
     Iterator(const Batch* batch, size_t index) : batch_(batch), index_(index) {}
 
-    const Batch* batch_;
-    size_t index_;
+    const Batch* batch_ = nullptr;
+    size_t index_ = 0;
   };
 
   BatchKind kind() const;

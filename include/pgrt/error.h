@@ -11,13 +11,15 @@
 //   kInvalidArgument     a bad spec, option, value or position; a condition that raised
 //   kNotFound            an unknown table, column, role or permanent subscription
 //   kAlreadyExists       a name that is attached already, or taken by another spec
-//   kPermissionDenied    a missing grant; a policy that refused or raised; a failed login
+//   kPermissionDenied    a missing grant; a policy that refused or raised; a failed first login
 //   kFailedPrecondition  a table that is not subscribable; an unsuitable server or schema; a
 //                        position from another database; a second reader
 //   kUnavailable         an unreachable or silent server; a lock that was not to be had
 //   kDeadlineExceeded    a condition, policy or initial load that took too long
 //   kAborted             a fenced or expired device; rejected initial rows
 //   kCancelled           a closed device
+//   kResourceExhausted   no memory or descriptors
+//   kInternal            anything else
 
 namespace pgrt {
 

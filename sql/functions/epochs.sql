@@ -1,13 +1,16 @@
--- The epoch, or NULL if the server has restarted or the schema was restored since `sync_epoch`.
+-- The epoch, unless the server has restarted or the schema was restored since `sync_epoch`. A hot
+-- standby refuses to read it, as it does any unlogged table.
+CREATE OR REPLACE FUNCTION postg_realtime.witnessed_epoch() RETURNS SETOF bigint
+LANGUAGE sql STABLE AS $$
+  SELECT epoch FROM postg_realtime.libpgrt_witness
+  WHERE server_started_at = pg_postmaster_start_time() AND own_oid = tableoid
+$$;
+
 CREATE OR REPLACE FUNCTION postg_realtime.current_epoch() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 BEGIN
-  IF pg_is_in_recovery() THEN
-    RAISE 'this server is a hot standby, whose snapshots hide running transactions'
-      USING ERRCODE = '55000', HINT = 'Connect to the primary.';
-  END IF;
-  RETURN (SELECT epoch FROM libpgrt_witness
-          WHERE server_started_at = pg_postmaster_start_time() AND own_oid = tableoid);
+  PERFORM require_primary();
+  RETURN (SELECT * FROM witnessed_epoch());
 END
 $$;
 

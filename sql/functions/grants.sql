@@ -58,12 +58,14 @@ BEGIN
   INSERT INTO grantees VALUES (role, 'device') ON CONFLICT DO NOTHING;
   EXECUTE format(
     'GRANT USAGE ON SCHEMA postg_realtime TO %1$s;
-     GRANT SELECT ON migrations, config, events, tables, active_devices TO %1$s;
+     GRANT SELECT ON migrations, config, history, libpgrt_witness, events, tables, active_devices
+     TO %1$s;
      GRANT SELECT, INSERT, DELETE ON subscriptions, all_subscriptions TO %1$s;
      GRANT EXECUTE ON FUNCTION
-       current_epoch, sync_epoch, read_log, stale_tables, sync_table, find_subscribable,
-       access_digest, describe_table, permanent_subscriptions, remove_temp_subscriptions,
-       claim_device, heartbeat,
+       current_epoch, witnessed_epoch, sync_epoch, read_log, peek_log, prepare_stream_log,
+       stream_log, window_by_id, cap_image, log_progress, stale_tables, sync_table,
+       find_subscribable, access_digest, describe_table, permanent_subscriptions,
+       remove_temp_subscriptions, claim_device, heartbeat,
        store_positions, release_device, maintain_events_table, status, mark_device_active,
        skip_missed_events, read_plain_page, visible_plain_events, match_plain_events,
        get_events_for_subscriptions

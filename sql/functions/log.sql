@@ -1,3 +1,10 @@
+-- A window is the events that a target snapshot sees and a base snapshot does not. `read_log` can
+-- read any page of one. `peek_log` and `stream_log` are shortcuts for the two common cases.
+--
+-- All three return events in no fixed order, and then the row of `log_progress`. The log's
+-- statistics are always stale, so their settings and each OFFSET 0 fix the plans. The SQL functions
+-- here have no SET clause, so that they are inlined.
+
 -- Appends a truncation or a gap. Row changes do not come through here: see `append_statement`.
 -- Writes: the log.
 CREATE OR REPLACE FUNCTION postg_realtime.append_event(p_table_id integer, p_op "char",
@@ -13,8 +20,19 @@ BEGIN
 END
 $$;
 
--- A window's events within a range of ids. It has no SET clause, so that it is inlined.
-CREATE OR REPLACE FUNCTION postg_realtime.window_events(
+-- A window's events, found by their transactions.
+CREATE OR REPLACE FUNCTION postg_realtime.window_by_xid(p_base pg_snapshot, p_target pg_snapshot)
+RETURNS SETOF postg_realtime.events LANGUAGE sql STABLE AS $$
+  SELECT e.* FROM (
+    SELECT x, x FROM pg_snapshot_xip(p_base) x WHERE pg_visible_in_snapshot(x, p_target)
+    UNION ALL SELECT pg_snapshot_xmax(p_base), pg_snapshot_xmax(p_target)
+  ) ended(first, last),
+    LATERAL (SELECT * FROM postg_realtime.events WHERE xid BETWEEN first AND last OFFSET 0) e
+  WHERE pg_visible_in_snapshot(xid, p_target)
+$$;
+
+-- A window's events within a range of ids.
+CREATE OR REPLACE FUNCTION postg_realtime.window_by_id(
   p_base pg_snapshot, p_target pg_snapshot, p_after bigint, p_through bigint, p_tables integer[]
 ) RETURNS SETOF postg_realtime.events LANGUAGE sql STABLE AS $$
   SELECT * FROM postg_realtime.events
@@ -22,101 +40,147 @@ CREATE OR REPLACE FUNCTION postg_realtime.window_events(
     AND pg_visible_in_snapshot(xid, p_target) AND NOT pg_visible_in_snapshot(xid, p_base)
 $$;
 
--- Reads one page of a window: the events that `p_target` (NULL: now) sees and `p_base` does not, in
--- id order, after `p_after`, of the tables in `p_tables`. A page ends at `p_max_rows`, or with the
--- row that reaches `p_max_bytes`. `p_upper` is NULL until an earlier page has reported it.
---
--- The events come as one array per column, which is cheaper to send than rows. `progress` is
---   [target, reached, upper, epoch, holder, lost, lost_id, resume].
--- If `upper` is null the window is finished. Otherwise that is its highest id, and the page has
--- covered the ids up to `reached`.
---
--- The log's statistics are always stale, so the settings and each OFFSET 0 fix the plans.
-CREATE OR REPLACE FUNCTION postg_realtime.read_log(
-  p_device text, p_base pg_snapshot, p_target pg_snapshot, p_after bigint, p_upper bigint,
-  p_tables integer[], p_max_rows integer, p_max_bytes bigint,
-  OUT ids bigint[], OUT xids xid8[], OUT times timestamptz[], OUT table_ids integer[],
-  OUT ops "char"[], OUT olds text[], OUT news text[], OUT progress json
-) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET enable_sort = off SET jit = off SET work_mem = '16MB' SET lock_timeout = '2s' AS $$
-DECLARE
-  reading_epoch bigint := current_epoch();
-  window_end pg_snapshot := coalesce(p_target, take_snapshot());
-  first_xids xid8[] := ARRAY[pg_snapshot_xmax(p_base)];
-  last_xids xid8[] := ARRAY[pg_snapshot_xmax(window_end)];
-  finished xid8[];
-  row_count bigint;
-  bytes bigint;
-  last_id bigint;
-  reached bigint;
-  largest bigint;
-  incomplete boolean;
+CREATE OR REPLACE FUNCTION postg_realtime.event_size(p_old text, p_new text) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT coalesce(octet_length(p_old), 0)::bigint + coalesce(octet_length(p_new), 0)
+$$;
+
+-- The image, or the empty string if it is too long.
+CREATE OR REPLACE FUNCTION postg_realtime.cap_image(p_image text, p_max_bytes bigint) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN octet_length(p_image) > p_max_bytes THEN '' ELSE p_image END
+$$;
+
+-- The last row of a read, whose op is P and whose `new` is the JSON array
+--   [target, reached, upper, epoch, fenced, lost, lost_id, resume].
+-- It is read after the events, so that a truncation which hid any of them shows in it.
+CREATE OR REPLACE FUNCTION postg_realtime.log_progress(
+  p_device text, p_holder bigint, p_target pg_snapshot, p_reached bigint, p_upper bigint
+) RETURNS SETOF postg_realtime.events LANGUAGE sql STABLE AS $$
+  SELECT NULL::bigint, NULL::xid8, NULL::timestamptz, NULL::integer, 'P'::"char", NULL::text,
+    json_build_array(
+      p_target, p_reached, p_upper, (SELECT * FROM postg_realtime.witnessed_epoch()),
+      EXISTS (SELECT FROM postg_realtime.active_devices
+              WHERE name COLLATE "C" = p_device AND holder > p_holder),
+      lost, lost_id, resume)::text
+  FROM postg_realtime.history
+$$;
+
+-- How many of a window's events after `p_after` are of `p_tables`, and the id before the first of
+-- them. `upper` is the highest id of any table, since a later page may ask for more of them.
+CREATE OR REPLACE FUNCTION postg_realtime.window_bounds(
+  p_base pg_snapshot, p_target pg_snapshot, p_after bigint, p_tables integer[],
+  OUT wanted bigint, OUT lower bigint, OUT upper bigint
+) LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp
+SET enable_indexscan = off SET enable_bitmapscan = on AS $$
 BEGIN
-  IF p_upper IS NULL AND p_tables <> '{}' AND window_end::text <> p_base::text THEN
-    IF pg_snapshot_xmin(p_base) < pg_snapshot_xmax(p_base) THEN
-      finished := ARRAY(SELECT x FROM pg_snapshot_xip(p_base) x
-                        WHERE pg_visible_in_snapshot(x, window_end));
-      first_xids := finished || first_xids;
-      last_xids := finished || last_xids;
-    END IF;
-
-    -- The upper bound is of all tables, since a later page may ask for more of them.
-    SELECT count(*) FILTER (WHERE wanted), sum(size) FILTER (WHERE wanted),
-           min(id) FILTER (WHERE wanted) - 1, max(id)
-    INTO row_count, bytes, p_after, last_id
-    FROM generate_subscripts(first_xids, 1) i, LATERAL (
-      SELECT id, id > p_after AND table_id = ANY (p_tables) AS wanted,
-             coalesce(octet_length(old), 0) + coalesce(octet_length(new), 0) AS size
-      FROM events
-      WHERE xid BETWEEN first_xids[i] AND last_xids[i] AND pg_visible_in_snapshot(xid, window_end)
-      OFFSET 0) e;
-
-    IF row_count > p_max_rows OR bytes > p_max_bytes THEN
-      p_upper := last_id;
-    ELSIF row_count > 0 THEN
-      SELECT array_agg(id), array_agg(xid), array_agg(time), array_agg(table_id), array_agg(op),
-             array_agg(old), array_agg(new)
-      INTO ids, xids, times, table_ids, ops, olds, news
-      FROM (
-        SELECT e.* FROM generate_subscripts(first_xids, 1) i, LATERAL (
-          SELECT * FROM events WHERE xid BETWEEN first_xids[i] AND last_xids[i] OFFSET 0) e
-        WHERE pg_visible_in_snapshot(xid, window_end) AND id > p_after AND table_id = ANY (p_tables)
-        ORDER BY id) page;
-    END IF;
-  END IF;
-
-  IF p_upper IS NOT NULL THEN
-    -- A long transaction's events are spread among others, so each call's scan is bounded.
-    reached := least(p_upper, p_after + 200000);
-    -- Images up to this size cannot overfill the page, so only larger ones need a second look.
-    largest := p_max_bytes / p_max_rows / 2;
-    LOOP
-      SELECT array_agg(id), array_agg(xid), array_agg(time), array_agg(table_id), array_agg(op),
-             array_agg(CASE WHEN octet_length(old) <= largest THEN old END),
-             array_agg(CASE WHEN octet_length(new) <= largest THEN new END),
-             bool_or(octet_length(old) > largest OR octet_length(new) > largest)
-      INTO ids, xids, times, table_ids, ops, olds, news, incomplete
-      FROM (SELECT * FROM window_events(p_base, window_end, p_after, reached, p_tables)
-            ORDER BY id LIMIT p_max_rows) page;
-      reached := coalesce(ids[p_max_rows], reached);
-      EXIT WHEN incomplete IS NOT TRUE;
-
-      largest := 2147483647;
-      reached := coalesce((
-        SELECT id FROM (
-          SELECT id, sum(coalesce(octet_length(old), 0) + coalesce(octet_length(new), 0))
-                       OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS total
-          FROM window_events(p_base, window_end, p_after, reached, p_tables)) running
-        WHERE total >= p_max_bytes LIMIT 1), reached);
-    END LOOP;
-    p_upper := nullif(p_upper, reached);
-  END IF;
-
-  -- Read after the events, so that a truncation which hid any of them shows here.
-  SELECT json_build_array(window_end, reached, p_upper, reading_epoch,
-                          (SELECT holder FROM active_devices WHERE name = p_device),
-                          lost, lost_id, resume)
-  INTO STRICT progress FROM history WHERE only_row;
+  SELECT count(wanted_id), min(wanted_id) - 1, max(id) INTO wanted, lower, upper
+  FROM (SELECT id, CASE WHEN id > p_after AND table_id = ANY (p_tables) THEN id END AS wanted_id
+        FROM window_by_xid(p_base, p_target) OFFSET 0) e;
 END
+$$;
+
+-- Reads one page of a window, which ends now if `p_target` is NULL: the first events after
+-- `p_after` of the tables in `p_tables`. A page ends at `p_max_rows`, or with the row that reaches
+-- `p_max_bytes`.
+--
+-- If the progress has no `reached`, the window is finished. Otherwise the page has covered the ids
+-- up to that one, and `upper` is what to pass as `p_upper` for the next.
+CREATE OR REPLACE FUNCTION postg_realtime.read_log(
+  p_device text, p_holder bigint, p_base pg_snapshot, p_target pg_snapshot, p_after bigint,
+  p_upper bigint, p_tables integer[], p_max_rows integer, p_max_bytes bigint
+) RETURNS SETOF postg_realtime.events LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET work_mem = '16MB' SET lock_timeout = '2s' AS $$
+DECLARE
+  window_end pg_snapshot := coalesce(p_target, take_snapshot());
+  remaining bigint;
+  reached bigint;
+BEGIN
+  PERFORM require_primary();
+  IF p_upper IS NULL THEN
+    SELECT * INTO remaining, p_after, p_upper
+    FROM window_bounds(p_base, window_end, p_after, p_tables);
+  END IF;
+
+  IF remaining = 0 THEN
+    p_upper := NULL;
+  ELSIF remaining <= p_max_rows OR remaining / p_max_rows * remaining * 3 < p_upper - p_after THEN
+    -- Few events among many others, as a long transaction leaves them. Finding them all again for
+    -- each page is cheaper than passing over the rest.
+    SELECT min(id) INTO reached FROM (
+      SELECT id, row_number() OVER in_order AS n, sum(size) OVER in_order AS bytes
+      FROM (SELECT id, event_size(old, new) AS size FROM window_by_xid(p_base, window_end)
+            WHERE id > p_after AND table_id = ANY (p_tables) OFFSET 0) sizes
+      WINDOW in_order AS (ORDER BY id ROWS UNBOUNDED PRECEDING)) running
+    WHERE n < remaining AND (n = p_max_rows OR bytes >= p_max_bytes);
+    RETURN QUERY SELECT * FROM window_by_xid(p_base, window_end)
+    WHERE id > p_after AND id <= coalesce(reached, p_upper) AND table_id = ANY (p_tables);
+    p_upper := NULL;
+  ELSE
+    -- However the window's events are spread, each call's scan is bounded.
+    reached := least(p_upper, p_after + 200000);
+    reached := coalesce((
+      SELECT id FROM (
+        SELECT id, row_number() OVER in_order AS n, sum(size) OVER in_order AS bytes
+        FROM (SELECT id, event_size(old, new) AS size
+              FROM window_by_id(p_base, window_end, p_after, reached, p_tables)
+              ORDER BY id LIMIT p_max_rows) sizes
+        WINDOW in_order AS (ORDER BY id ROWS UNBOUNDED PRECEDING)) running
+      WHERE n = p_max_rows OR bytes >= p_max_bytes LIMIT 1), reached);
+    RETURN QUERY SELECT * FROM window_by_id(p_base, window_end, p_after, reached, p_tables);
+    reached := nullif(reached, p_upper);
+  END IF;
+  RETURN QUERY SELECT * FROM log_progress(p_device, p_holder, window_end, reached, p_upper);
+END
+$$;
+
+-- Reads the window that ends now, in one query. The result is of no use if it has `p_limit` events
+-- or a capped image. The caller's transaction must not have written.
+CREATE OR REPLACE FUNCTION postg_realtime.peek_log(
+  p_device text, p_holder bigint, p_base pg_snapshot, p_tables integer[], p_limit integer,
+  p_image_bytes bigint
+) RETURNS SETOF postg_realtime.events LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET lock_timeout = '2s' AS $$
+DECLARE
+  window_end pg_snapshot := pg_current_snapshot();
+BEGIN
+  IF pg_is_in_recovery() THEN
+    PERFORM require_primary();
+  ELSIF p_tables <> '{}' AND window_end::text <> p_base::text THEN
+    RETURN QUERY
+    SELECT id, xid, time, table_id, op, cap_image(old, p_image_bytes), cap_image(new, p_image_bytes)
+    FROM window_by_xid(p_base, window_end) WHERE table_id = ANY (p_tables) LIMIT p_limit;
+  END IF;
+  RETURN QUERY SELECT * FROM log_progress(p_device, p_holder, window_end, NULL, NULL);
+END
+$$;
+
+-- Sets the transaction up for `stream_log`, which cannot have settings of its own.
+CREATE OR REPLACE FUNCTION postg_realtime.prepare_stream_log() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  SET LOCAL search_path = pg_catalog, pg_temp;
+  SET LOCAL enable_seqscan = off;
+  SET LOCAL enable_bitmapscan = off;
+  SET LOCAL enable_sort = off;
+  SET LOCAL jit = off;
+  SET LOCAL max_parallel_workers_per_gather = 0;
+  SET LOCAL lock_timeout = '2s';
+END
+$$;
+
+-- Reads the first `p_limit` of a window's events within a range of ids. The result is of no use if
+-- it has a capped image. Being inlined, it sends rows as it finds them, at a third of the cost of
+-- `read_log`; its locks are taken before its snapshot, so its progress shows any truncation.
+CREATE OR REPLACE FUNCTION postg_realtime.stream_log(
+  p_device text, p_holder bigint, p_base pg_snapshot, p_target pg_snapshot, p_after bigint,
+  p_through bigint, p_tables integer[], p_limit integer, p_image_bytes bigint
+) RETURNS SETOF postg_realtime.events LANGUAGE sql STABLE AS $$
+  (SELECT id, xid, time, table_id, op, postg_realtime.cap_image(old, p_image_bytes),
+          postg_realtime.cap_image(new, p_image_bytes)
+   FROM postg_realtime.window_by_id(p_base, p_target, p_after, p_through, p_tables)
+   ORDER BY id LIMIT p_limit)
+  UNION ALL SELECT * FROM postg_realtime.log_progress(p_device, p_holder, p_target, NULL, NULL)
 $$;

@@ -2,19 +2,21 @@
 -- library. Functions that evaluate conditions or policies run as the caller and keep its search_path.
 
 -- Registers a plain-SQL device, or reports that it is alive. Returns false if it had expired, in
--- which case its temporary subscriptions are gone.
+-- which case its temporary subscriptions are gone. It leaves an id to a library that is running.
 -- Writes: active_devices.
 CREATE OR REPLACE FUNCTION postg_realtime.mark_device_active(device_id text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
-  was text := (SELECT state FROM active_devices WHERE name = device_id FOR UPDATE);
+  was active_devices;
 BEGIN
-  IF was = 'active' THEN
+  SELECT * INTO was FROM active_devices WHERE name = device_id FOR UPDATE;
+  IF was.state = 'active' AND was.plain_sql THEN
     UPDATE active_devices SET last_activity_at = clock_timestamp() WHERE name = device_id;
-  ELSE
+  ELSIF was.state IS DISTINCT FROM 'active'
+      OR was.last_activity_at < clock_timestamp() - (SELECT device_timeout FROM config) THEN
     PERFORM claim_device(device_id, true);
   END IF;
-  RETURN was IS DISTINCT FROM 'expired';
+  RETURN was.state IS DISTINCT FROM 'expired';
 END
 $$;
 
@@ -84,7 +86,7 @@ SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
   present_epoch bigint := sync_epoch();
   d active_devices;
-  page record;
+  page events[];
   trailer json;
   lost pg_snapshot;
   reached bigint;
@@ -101,10 +103,10 @@ BEGIN
       USING ERRCODE = '55000', HINT = 'Choose another id.';
   END IF;
 
-  SELECT * INTO page FROM read_log(
-    p_device, d.seen, d.target, coalesce(d.last_id, 0), d.upper_id, ARRAY(SELECT id FROM tables),
-    p_max_rows, 9223372036854775807);
-  trailer := page.progress;
+  SELECT array_agg(e ORDER BY e.id) FILTER (WHERE op <> 'P'), min(e.new) FILTER (WHERE op = 'P')
+  INTO page, trailer FROM read_log(
+    p_device, d.holder, d.seen, d.target, coalesce(d.last_id, 0), d.upper_id,
+    ARRAY(SELECT id FROM tables), p_max_rows, 9223372036854775807) e;
   lost := trailer->>5;
   IF snapshot_covers(d.seen, lost)
       OR snapshot_covers(d.target, lost) AND d.last_id >= (trailer->>6)::bigint THEN
@@ -122,7 +124,7 @@ BEGIN
 
   d.upper_id := trailer->>2;
   reached := trailer->>1;
-  IF d.upper_id IS NOT NULL THEN
+  IF reached IS NOT NULL THEN
     d.target := trailer->>0;
   ELSE
     SELECT trailer->>0, NULL, NULL, NULL INTO d.seen, d.target, d.upper_id, reached;
@@ -133,15 +135,14 @@ BEGIN
   WHERE name = p_device;
 
   RETURN ARRAY(
-    SELECT to_plain_event(ROW(e.*)::events, t.schema_name || '.' || t.table_name)
-    FROM unnest(page.ids, page.xids, page.times, page.table_ids, page.ops, page.olds, page.news)
-      AS e(id, xid, time, table_id, op, old, new)
-    JOIN tables t ON t.id = e.table_id);
+    SELECT to_plain_event(e, t.schema_name || '.' || t.table_name)
+    FROM unnest(page) e JOIN tables t ON t.id = e.table_id);
 END
 $$;
 
 -- What a role may see of a table's events. An update is left out if its new row is hidden, and loses
--- `row_before` and `diff` if its old row is.
+-- `row_before` and `diff` if its old row is. An image that today's policies and privileges do not
+-- fit becomes a gap.
 CREATE OR REPLACE FUNCTION postg_realtime.visible_plain_events(
   p_events postg_realtime.plain_event[], p_table_id integer, p_role name, p_settings jsonb
 ) RETURNS postg_realtime.plain_event[] LANGUAGE plpgsql SET timezone = 'UTC' AS $$
@@ -195,14 +196,21 @@ BEGIN
   readable := ARRAY(SELECT c->>'name' FROM jsonb_array_elements(access->'columns') c
                     WHERE (c->'readable')::boolean);
   RETURN ARRAY(
-    SELECT (e.seq, e.xid, e.table_id, e.id, e.topic, e.op, e.row_data - hidden,
+    SELECT CASE WHEN unjudged
+      THEN (e.seq, e.xid, e.table_id, e.id, left(e.topic, -length(e.op)) || 'GAP', 'GAP',
+            '{"reason": "schema"}', NULL, NULL, NULL)::postg_realtime.plain_event
+      ELSE (e.seq, e.xid, e.table_id, e.id, e.topic, e.op, e.row_data - hidden,
             CASE WHEN old_shown THEN e.row_before - hidden END,
-            CASE WHEN old_shown THEN e.diff - hidden END, NULL)::postg_realtime.plain_event
+            CASE WHEN old_shown THEN e.diff - hidden END, NULL)::postg_realtime.plain_event END
     FROM unnest(p_events) WITH ORDINALITY e,
-      LATERAL (SELECT allowed IS NULL OR allowed[2 * e.ordinality],
-                      ARRAY(SELECT k FROM jsonb_object_keys(e.row_data) k
-                            WHERE k <> ALL (readable) AND e.op <> 'GAP')) v(old_shown, hidden)
-    WHERE allowed IS NULL OR allowed[2 * e.ordinality - 1] OR e.op IN ('GAP', 'TRUNCATE'));
+      LATERAL (SELECT e.op IN ('GAP', 'TRUNCATE'), allowed[2 * e.ordinality - 1]) k(rowless, shown),
+      LATERAL (
+        SELECT NOT rowless AND (allowed IS NOT NULL AND shown IS NULL
+                 OR pg_visible_in_snapshot(e.xid, (access->>'names_reused_at')::pg_snapshot)),
+               allowed IS NULL OR allowed[2 * e.ordinality],
+               ARRAY(SELECT key FROM jsonb_object_keys(e.row_data) key
+                     WHERE key <> ALL (readable) AND NOT rowless)) v(unjudged, old_shown, hidden)
+    WHERE allowed IS NULL OR shown OR rowless OR unjudged);
 END
 $$;
 

@@ -39,14 +39,3 @@ SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
           WHERE NOT pg_visible_in_snapshot(x, a) AND NOT pg_visible_in_snapshot(x, b)))
   END
 $$;
-
--- An older snapshot can miss rows that TRUNCATE has removed, together with the record of it.
-CREATE OR REPLACE FUNCTION postg_realtime.require_read_committed(p_caller text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
-    RAISE '% needs the isolation level READ COMMITTED', p_caller USING ERRCODE = '55000',
-      HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
-  END IF;
-END
-$$;

@@ -137,6 +137,10 @@ BEGIN
   IF FOUND THEN
     PERFORM run_ddl_gently(drop_capture_ddl(table_id), table_tree(tbl), true, 10);
     PERFORM end_capture(table_id, NULL);
+  ELSE
+    INSERT INTO tables (relation, schema_name, table_name, active, dismissed_comment)
+    SELECT tbl, '', '', false, comment_version FROM commented_tables() WHERE relation = tbl
+    ON CONFLICT (relation) DO UPDATE SET dismissed_comment = excluded.dismissed_comment;
   END IF;
 END
 $$;

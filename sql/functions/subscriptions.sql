@@ -61,8 +61,11 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE TRIGGER complete_subscription
-BEFORE INSERT OR UPDATE OF topic, table_id, condition, additional_data, name, is_temporary
+CREATE OR REPLACE TRIGGER complete_new_subscription BEFORE INSERT ON postg_realtime.subscriptions
+FOR EACH ROW WHEN (NOT NEW.completed) EXECUTE FUNCTION postg_realtime.complete_subscription();
+
+CREATE OR REPLACE TRIGGER complete_changed_subscription
+BEFORE UPDATE OF topic, table_id, condition, additional_data, name, is_temporary
 ON postg_realtime.subscriptions
 FOR EACH ROW EXECUTE FUNCTION postg_realtime.complete_subscription();
 

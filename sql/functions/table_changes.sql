@@ -2,15 +2,6 @@
 -- catalogs. Each is then written to the log as a gap, where every reader meets it in order, even
 -- one that resumes much later.
 
--- org_id becomes orgId. Leading and trailing underscores stay.
-CREATE OR REPLACE FUNCTION postg_realtime.camel_case(p_name text) RETURNS text
-LANGUAGE sql IMMUTABLE AS $$
-  SELECT pg_catalog.string_agg(
-    CASE n WHEN 1 THEN part
-    ELSE pg_catalog.upper(pg_catalog.left(part, 1)) || pg_catalog.substr(part, 2) END, '' ORDER BY n)
-  FROM pg_catalog.regexp_split_to_table(p_name, '(?<=[^_])_+(?=[^_])') WITH ORDINALITY t(part, n)
-$$;
-
 -- Cheap to compute, and changes whenever the table's layout or capture might have.
 CREATE OR REPLACE FUNCTION postg_realtime.table_digest(p_table regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp
@@ -74,6 +65,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
       SELECT coalesce(jsonb_object_agg(attnum, jsonb_build_object(
         'name', attname, 'type', ARRAY[atttypid::bigint, atttypmod, attcollation::bigint],
         'version', xmin::text, 'virtual', attgenerated = 'v',
+        'plain', postg_realtime.is_plain_type(atttypid),
         'expression', (SELECT md5(adbin::text) FROM pg_attrdef
                        WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> ''),
         'labels', (SELECT coalesce(jsonb_object_agg(oid, enumlabel), '{}') FROM pg_enum
@@ -81,24 +73,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
                      SELECT unnest(postg_realtime.reached_types(atttypid)))))), '{}')
       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))
   FROM pg_class c, postg_realtime.table_tree(c.oid) tree WHERE c.oid = p_table.relation
-$$;
-
--- Each key that a condition may use, with all spellings of the column that it means. A camelCase
--- form counts only if no other column has it, as its name or as its own camelCase form.
-CREATE OR REPLACE FUNCTION postg_realtime.column_spellings(p_table regclass) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-BEGIN
-  RETURN (
-    WITH named AS (
-      SELECT attname::text COLLATE "default" AS exact,
-             camel_case(attname::text COLLATE "default") AS camel
-      FROM pg_attribute WHERE attrelid = p_table AND attnum > 0 AND NOT attisdropped
-    ), spelled AS (
-      SELECT CASE WHEN camel <> exact AND count(*) OVER (PARTITION BY camel) = 1
-             THEN ARRAY[exact, camel] ELSE ARRAY[exact] END AS spellings
-      FROM named)
-    SELECT coalesce(jsonb_object_agg(key, spellings), '{}') FROM spelled, unnest(spellings) key);
-END
 $$;
 
 -- Also keeps which column each name has meant, and a snapshot from when one last came to mean
@@ -140,6 +114,8 @@ DECLARE
   was jsonb := p_table.layout;
   -- Then the capture function names its columns, and has missed any that were added.
   listed boolean := p_table.columns IS NULL AND p_layout @? '$.columns.* ? (@.virtual == true)';
+  -- Then the capture function has left settings open that a column of another type depends on.
+  plain boolean := p_table.columns IS NULL AND NOT was @? '$.columns.* ? (@.plain == false)';
   changed jsonb;
   dropped jsonb;
 BEGIN
@@ -161,8 +137,8 @@ BEGIN
     LATERAL (SELECT o.value->>'name' UNION SELECT n.value->>'name') names(name)
   WHERE name IS NOT NULL AND CASE
     WHEN n.value IS NULL THEN true
-    -- A new column matters only under the name of a dropped one.
-    WHEN o.value IS NULL THEN listed OR jsonb_path_exists(
+    -- A new column matters if it was captured wrongly, or has the name of a dropped one.
+    WHEN o.value IS NULL THEN listed OR plain AND n.value->'plain' = 'false' OR jsonb_path_exists(
       was, '$.columns.* ? (@.name == $name)', jsonb_build_object('name', name))
     ELSE o.value - '{version,labels}'::text[] <> n.value - '{version,labels}'::text[]
       OR NOT (n.value->'labels') @> (o.value->'labels')
@@ -181,7 +157,7 @@ CREATE OR REPLACE FUNCTION postg_realtime.lost_capture(p_table postg_realtime.ta
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   SELECT coalesce(capture_obstacle(p_table.relation), (
     SELECT 'one of its triggers was dropped or renamed; call make_subscribable again'
-    FROM wanted_triggers(p_table, is_staged(p_table), NULL, NULL)
+    FROM wanted_triggers(p_table, has_stage(p_table.id, 'image'), NULL, NULL)
     WHERE relation = p_table.relation
       AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = name)
     LIMIT 1))
@@ -278,35 +254,5 @@ BEGIN
     PERFORM start_capture(p_table, t.row_filter, t.columns, coalesce(t.capture_replicated, false),
                           coalesce(t.check_rls, true), 'pg_catalog, pg_temp', 2);
   END IF;
-END
-$$;
-
--- The id under which a table is subscribable, after noticing its changes. `p_name` is read by
--- `p_search_path`, without needing rights on the table's schema.
-CREATE OR REPLACE FUNCTION postg_realtime.find_subscribable(p_name text, p_search_path name[])
-RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-DECLARE
-  parts name[] := parse_ident(p_name);
-  schemas name[] := CASE cardinality(parts) WHEN 1 THEN p_search_path WHEN 2 THEN parts[1:1] END;
-  found_table regclass;
-  t tables;
-BEGIN
-  SELECT c.oid INTO found_table FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-  WHERE relname = parts[cardinality(parts)] AND nspname = ANY (schemas)
-  ORDER BY array_position(schemas, nspname) LIMIT 1;
-  IF NOT FOUND THEN
-    RAISE 'table % does not exist', p_name USING ERRCODE = '42P01',
-      HINT = 'Spell it as in SQL, such as app.contacts or "My App"."Order".';
-  END IF;
-  PERFORM sync_table(found_table);
-  SELECT * INTO t FROM tables WHERE relation = found_table;
-  IF t.active THEN
-    RETURN t.id;
-  END IF;
-  RAISE 'table % is not subscribable: %', found_table, coalesce(
-      capture_obstacle(found_table), t.problem,
-      format('run SELECT postg_realtime.make_subscribable(%L)', found_table))
-    USING ERRCODE = '55000';
 END
 $$;

@@ -59,7 +59,7 @@ VALUES (0, 'current'), (1, 'free'), (2, 'free'), (3, 'free');
 
 -- op is I, U, D, T (truncate) or G (gap). A gap's `new` is NULL if it concerns the whole table, and
 -- otherwise {"changed": [column, ...], "dropped": [column, ...]}. Images are text because its
--- length can be read without fetching it.
+-- length can be read without fetching it, and are compressed only if they would not fit a block.
 DO $$
 BEGIN
   FOR slot IN 0..3 LOOP
@@ -67,7 +67,8 @@ BEGIN
       'CREATE TABLE postg_realtime.events_%1$s (
          id bigint PRIMARY KEY, xid xid8, time timestamptz, table_id integer, op "char",
          old text, new text
-       ) WITH (autovacuum_vacuum_insert_threshold = -1, autovacuum_analyze_scale_factor = 10);
+       ) WITH (autovacuum_vacuum_insert_threshold = -1, autovacuum_analyze_threshold = 2147483647,
+               toast_tuple_target = 8160);
        CREATE INDEX ON postg_realtime.events_%1$s (xid)', slot);
   END LOOP;
 END
@@ -115,6 +116,9 @@ CREATE TABLE postg_realtime.active_devices (
   last_id bigint,
   upper_id bigint
 ) WITH (fillfactor = 50);
+-- Every read looks for a later holder here, and so meets none of the row versions that heartbeats
+-- leave beside an open transaction. The collation keeps the planner from using the key instead.
+CREATE INDEX ON postg_realtime.active_devices (name COLLATE "C", holder);
 
 CREATE TABLE postg_realtime.subscriptions (
   id text COLLATE "C" PRIMARY KEY DEFAULT gen_random_uuid(),
@@ -145,7 +149,9 @@ CREATE TABLE postg_realtime.subscriptions (
   seen pg_snapshot NOT NULL,
   position text,
   follows_device boolean NOT NULL DEFAULT false,
-  initial_done boolean NOT NULL DEFAULT false
+  initial_done boolean NOT NULL DEFAULT false,
+  -- Set by a device that has itself done the work of `complete_subscription`. No subscriber can.
+  completed boolean NOT NULL DEFAULT false
 );
 CREATE INDEX ON postg_realtime.subscriptions (worker_device_id);
 CREATE UNIQUE INDEX subscriptions_name_key ON postg_realtime.subscriptions (worker_device_id, name)

@@ -1,5 +1,7 @@
 #include "pgrt/batch.h"
 
+#include <ranges>
+
 #include "base/json.h"
 #include "base/status.h"
 #include "deliver/payload.h"
@@ -96,6 +98,8 @@ class ItemView {
 
 }  // namespace
 }  // namespace internal
+
+static_assert(std::ranges::forward_range<Batch>);
 
 using internal::ItemView;
 

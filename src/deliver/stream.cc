@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
 #include "base/status.h"
 
 namespace pgrt::internal {
@@ -141,7 +142,12 @@ void Stream::Deliver(std::vector<Parcel>& parcels, const PositionRef& before, si
   int64_t gaps = 0;
   const Lock lock(mutex_);
   const bool was_full = full_;
-  for (Parcel& parcel : parcels) {
+  for (size_t index = 0; index < parcels.size(); ++index) {
+    if (index + 2 * kPrefetchDistance < parcels.size()) {
+      Prefetch(parcels[index + 2 * kPrefetchDistance].subscriber);
+      Prefetch(&members_[parcels[index + kPrefetchDistance].subscriber->place_in_stream]);
+    }
+    Parcel& parcel = parcels[index];
     Subscriber& subscriber = *parcel.subscriber;
     if (was_full || subscriber.paused || subscriber.rewinding || subscriber.ended) {
       if (refused.empty() || refused.back() != &subscriber) refused.push_back(&subscriber);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/prefetch.h"
 #include "base/status.h"
 #include "deliver/stream.h"
 
@@ -92,6 +93,11 @@ absl::StatusOr<bool> Stream::AwaitBatch(Lock& lock, Millis timeout) {
 }
 
 Batch Stream::Pop() {
+  if (queue_.size() > kPrefetchDistance) {
+    const Batch& coming = queue_[kPrefetchDistance].batch;
+    Prefetch(coming.subscriber_.get());
+    Prefetch(coming.payload_.get());
+  }
   Batch batch = std::move(queue_.front().batch);
   queued_items_ -= static_cast<int64_t>(std::max<size_t>(batch.size(), 1));
   queued_bytes_ -= static_cast<int64_t>(queue_.front().bytes);
@@ -127,7 +133,12 @@ void Stream::SettleLocked(const Batch& batch, bool acknowledge) {
   Subscriber& subscriber = *batch.subscriber_;
   if (batch.sequence_ <= subscriber.settled) return;
   const Payload& payload = *batch.payload_;
-  if (acknowledge || (payload.kind != BatchKind::kEvents && payload.kind != BatchKind::kGap)) {
+  // Acknowledging a rejected `ready` must not take initial rows with it.
+  const bool rejectable =
+      payload.kind == BatchKind::kReady
+          ? subscriber.settled + 1 < batch.sequence_
+          : payload.kind == BatchKind::kEvents || payload.kind == BatchKind::kGap;
+  if (acknowledge || !rejectable) {
     subscriber.settled = batch.sequence_;
     subscriber.rejections = 0;
     if (subscriber.loose_gap <= batch.sequence_) subscriber.loose_gap = 0;

@@ -16,7 +16,9 @@ namespace pgrt::internal {
 // What all of a device's threads share. It does not change once they run.
 struct Context {
   // Its waits end when the device stops.
-  Connection Connect() const { return {options.dsn, network_timeout(), monitor(), stop.get()}; }
+  Connection Connect() const {
+    return {options.dsn, network_timeout(), monitor(), stop.get(), /*proven=*/holder != 0};
+  }
   Monitor& monitor() const { return hub->monitor; }
   Millis network_timeout() const { return Millis(options.network_timeout_ms); }
   Millis condition_timeout() const { return Millis(options.condition_timeout_ms); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
 #include "base/status.h"
 #include "deliver/stream.h"
 
@@ -18,6 +19,13 @@ void EndAll(Lane& lane, const Shape& shape, const absl::Status& error) {
     member->stream->End(*member, error);
     lane.Remove(*member);
   }
+}
+
+// A group leads to its first member, so it is asked for twice as early.
+void PrefetchGroups(std::span<const Hit> coming) {
+  if (coming.size() <= 2 * kPrefetchDistance) return;
+  Prefetch(static_cast<const Group*>(coming[2 * kPrefetchDistance].entry));
+  Prefetch(static_cast<const Group*>(coming[kPrefetchDistance].entry)->members.front());
 }
 
 }  // namespace
@@ -137,7 +145,9 @@ std::vector<Subscriber*> PagePump::Distribute(const Lane& lane, const ReadReply&
   Stream* stream = nullptr;
   std::vector<Stream::Parcel>* stream_parcels = nullptr;
   std::vector<const Hit*> hits;
-  for (const Hit& first : matches.hits) {
+  for (size_t index = 0; index < matches.hits.size(); ++index) {
+    PrefetchGroups(std::span(matches.hits).subspan(index));
+    const Hit& first = matches.hits[index];
     if (first.previous != Entry::kNone || on_trial.contains(first.entry)) continue;
     const auto& group = static_cast<const Group&>(*first.entry);
     hits.clear();
@@ -154,7 +164,11 @@ std::vector<Subscriber*> PagePump::Distribute(const Lane& lane, const ReadReply&
     const bool doomed = lane.has_doomed && !lane.shapes.at(shape.get()).doom.ok();
     const PositionRef* built_for = nullptr;
     std::span<const PayloadRef> payloads;
-    for (Subscriber* member : group.members) {
+    for (size_t place = 0; place < group.members.size(); ++place) {
+      if (place + kPrefetchDistance < group.members.size()) {
+        Prefetch(group.members[place + kPrefetchDistance]);
+      }
+      Subscriber* const member = group.members[place];
       const PositionRef& floor =
           member->floor && !before->Covers(*member->floor) ? member->floor : no_floor;
       if (built_for == nullptr || *built_for != floor) {
@@ -164,6 +178,8 @@ std::vector<Subscriber*> PagePump::Distribute(const Lane& lane, const ReadReply&
       if (member->stream.get() != stream) {
         stream = member->stream.get();
         stream_parcels = &parcels[stream];
+        if (parcels.size() == 1)
+          stream_parcels->reserve(std::max(matches.hits.size(), group.members.size()));
       }
       for (const PayloadRef& payload : payloads) stream_parcels->push_back({member, payload});
     }

@@ -81,17 +81,18 @@ void Registrar::Run() {
     Attempts attempts;
     attempts.reserve(requests.size());
     for (RequestPtr& request : requests) {
+      if (request->failures == 0) request->first_tried_at = now;
       attempts.push_back({std::move(request)});
       Validate(attempts.back());
     }
-    if (std::any_of(attempts.begin(), attempts.end(), std::mem_fn(&Attempt::ok))) {
-      // The start is taken after capture has begun, and before the table is described. So whatever
-      // changes the table after that description is met in the log.
-      FindTables(attempts);
-      ChooseStarts(attempts);
-      FindStoredRows(attempts);
-      Compile(attempts);
-      StoreRows(attempts);
+    // The start is taken after capture has begun, and before the table is described. So whatever
+    // changes the table after that description is met in the log.
+    for (const auto step :
+         {&Registrar::FindTables, &Registrar::ChooseStarts, &Registrar::FindStoredRows,
+          &Registrar::Compile, &Registrar::StoreRows}) {
+      if (std::any_of(attempts.begin(), attempts.end(), std::mem_fn(&Attempt::ok))) {
+        (this->*step)(attempts);
+      }
     }
     for (Attempt& attempt : attempts) Conclude(attempt);
   }
@@ -247,9 +248,9 @@ void Registrar::Conclude(Attempt& attempt) {
   Request& request = *attempt.request;
   if (!attempt.ok()) {
     const Clock::time_point now = Clock::now();
-    if (request.failures == 0) request.first_failed_at = now;
+
     const bool patient = request.purpose == Purpose::kRebind ||
-                         now - request.first_failed_at < context_.network_timeout();
+                         now - request.first_tried_at < context_.network_timeout();
     if (!absl::IsUnavailable(attempt.status) || !patient) return Refuse(request, attempt.status);
     request.retry_at = now + ReconnectDelay(request.failures++);
     postponed_.push_back(std::move(attempt.request));

@@ -40,7 +40,7 @@ struct Request {
   // The registrar's own, across tries.
   int failures = 0;
   bool insert_tried = false;
-  Clock::time_point first_failed_at = {};
+  Clock::time_point first_tried_at = {};
   Clock::time_point retry_at = {};
 };
 

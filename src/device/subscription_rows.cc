@@ -10,7 +10,9 @@
 namespace pgrt::internal {
 namespace {
 
-std::string RowJson(const NewRow& row) {
+// The trigger that completes a row takes half the time of subscribing. The device's own role is
+// trusted to complete an ordinary row itself.
+std::string RowJson(const NewRow& row, bool trusted) {
   const SubscriptionSpec& spec = *row.spec;
   const SubscriptionSpec enforced = CanonicalSpec(*row.filter);
   const Table& table = *row.filter->shape->table;
@@ -26,9 +28,17 @@ std::string RowJson(const NewRow& row) {
       .Integer("table_id", table.id)
       .Bool("initial", spec.initial)
       .String("type", spec.type.empty() ? kDefaultType : spec.type)
-      .Raw("additional_data", spec.additional_data.empty() ? "{}" : spec.additional_data)
+
       .Integer("epoch", row.start->epoch)
       .String("seen", row.start->base.ToText());
+  const bool completed = trusted && spec.name.empty() && spec.additional_data.empty();
+  const std::string input = completed ? InputCondition(*row.filter) : "{}";
+  if (input != "{}") {
+    json.Raw("additional_data", JsonObject().Raw("inputCondition", input).Finish());
+  } else {
+    json.Raw("additional_data", spec.additional_data.empty() ? "{}" : spec.additional_data);
+  }
+  json.Bool("completed", completed);
   if (!ops.empty()) json.Raw("ops", JsonStrings(ops));
   if (!enforced.condition.empty()) json.Raw("condition", enforced.condition);
   if (!enforced.fields.empty()) json.Raw("diff_only_fields", JsonStrings(enforced.fields));
@@ -52,10 +62,12 @@ std::string RowJson(const NewRow& row) {
 // The rows share an identity, and whether they have SQL.
 Transaction InsertTransaction(const Context& context, std::span<const NewRow* const> rows) {
   const Identity& identity = *rows.front()->filter->identity;
+  const bool own = identity.role == context.login_role;
   const std::string columns = Cat(
       "id, worker_device_id, name, topic, table_id, ops, condition, written_condition, "
       "diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position",
-      rows.front()->spec->conditions_sql.empty() ? "" : ", conditions_sql, conditions_params");
+      rows.front()->spec->conditions_sql.empty() ? "" : ", conditions_sql, conditions_params",
+      own ? ", completed" : "");
   std::vector<std::string_view> retried;
   bool temporary = true;
   for (const NewRow* row : rows) {
@@ -70,14 +82,13 @@ Transaction InsertTransaction(const Context& context, std::span<const NewRow* co
         {"DELETE FROM postg_realtime.all_subscriptions WHERE id = ANY ($1::text[])",
          {Param::TextArray(retried)}});
   }
-  const bool own = identity.role == context.login_role;
   insert.patience = context.condition_timeout() + Millis(rows.size());
   insert.statements.push_back(ActAs(identity, own ? Millis(0) : insert.patience));
   insert.statements.push_back(
       {Cat("INSERT INTO postg_realtime.", own ? "all_subscriptions (" : "subscriptions (", columns,
            ") SELECT ", columns,
            " FROM pg_catalog.json_populate_recordset(NULL::postg_realtime.subscriptions, $1)"),
-       {Cat("[", Join(rows, ",", [](const NewRow* row) { return RowJson(*row); }), "]")}});
+       {Cat("[", Join(rows, ",", [own](const NewRow* row) { return RowJson(*row, own); }), "]")}});
   return insert;
 }
 

@@ -36,7 +36,8 @@ Worker::Worker(const Context& context, const PositionRef& now, Store& store, Reg
       store_(store),
       log_connection_(context.Connect()),
       check_connection_(context.Connect()),
-      reader_(log_connection_, context.options.device_id, context.options.read_chunk_bytes),
+      reader_(log_connection_, context.options.device_id, context.holder,
+              context.options.read_chunk_bytes),
       lanes_(now, context.options.read_chunk_size),
       pump_(context, check_connection_, sidelines_, registrar, trials) {
   store_.Put(now, {});
@@ -233,7 +234,7 @@ absl::StatusOr<size_t> Worker::ReadFor(Lane& lane) {
   }
   const bool alone = &lane == &lanes_.live() ? !more_behind_ : lanes_.only_one_behind();
   PGRT_ASSIGN_OR_RETURN(const ReadReply reply, reader_.Read(request, alone));
-  if (reply.holder > context_.holder) {
+  if (reply.fenced) {
     context_.halt(context_.Fenced());
     return 0;
   }

@@ -22,6 +22,9 @@ class PageParser::Slicer {
     const size_t first = page.values.size();
     if (FindMembers(image.text, page.values)) image.layout = FindLayout(table_id, page);
     if (!image.present()) page.values.resize(first);
+    // The rest are likely to be as wide.
+    if (first == 0)
+      page.values.reserve(std::min(page.values.size() * page.events.size(), page.text.size() / 4));
     return image.present();
   }
 
@@ -93,7 +96,7 @@ class PageParser::Slicer {
     for (const std::string_view key : keys_) {
       const auto name = Json::Parse(key);
       if (!name.ok()) return nullptr;
-      layout->index_of[name->text] = static_cast<uint32_t>(layout->fields.size());
+      layout->index_of.try_emplace(name->text, layout->fields.size());
       layout->fields.push_back({name->text, std::string(key)});
     }
     return layout;

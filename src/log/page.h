@@ -21,6 +21,21 @@ struct Layout {
     std::string json;
   };
 
+  static constexpr uint32_t kAbsent = UINT32_MAX;
+
+  uint32_t IndexOf(std::string_view column) const {
+    // Among a few, comparing is faster than hashing.
+    constexpr size_t kFew = 12;
+    if (fields.size() > kFew) {
+      const auto found = index_of.find(ToAbsl(column));
+      return found == index_of.end() ? kAbsent : found->second;
+    }
+    for (uint32_t index = 0; index < fields.size(); ++index) {
+      if (fields[index].name == column) return index;
+    }
+    return kAbsent;
+  }
+
   std::vector<Field> fields;
   absl::flat_hash_map<std::string, uint32_t> index_of;
 };
@@ -31,8 +46,8 @@ struct Image {
 
   // A column's JSON text. Empty if the image lacks the column.
   std::string_view Find(std::string_view column) const {
-    const auto found = layout->index_of.find(ToAbsl(column));
-    return found == layout->index_of.end() ? std::string_view() : values[found->second];
+    const uint32_t index = layout->IndexOf(column);
+    return index == Layout::kAbsent ? std::string_view() : values[index];
   }
 
   std::string_view text;

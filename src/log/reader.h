@@ -30,20 +30,21 @@ struct ReadReply {
   Position After(int64_t last_id) const;
   // The position after the whole page.
   Position End() const;
-  bool finishes_window() const { return upper_id == 0; }
+  bool finishes_window() const { return reached_id == 0; }
 
   Position from;
   Snapshot target;
   PageRef page;
-  // Of an unfinished window: how far the page got, and the window's highest id.
+  // Of an unfinished window: how far the page got and, if it is to be paged by id, the window's
+  // highest id.
   int64_t reached_id = 0;
   int64_t upper_id = 0;
   bool cut_by_bytes = false;
 
   // Zero if the server has restarted since the epoch was last checked.
   int64_t epoch = 0;
-  // The device's present holder. Zero if its row is gone.
-  int64_t holder = 0;
+  // Whether the device's id has a later holder.
+  bool fenced = false;
   // What has been truncated, and where a reader that has missed any of it goes on.
   std::optional<Step> lost;
   Snapshot resume;
@@ -52,8 +53,11 @@ struct ReadReply {
 // Reads pages of the log. For one thread at a time.
 class LogReader {
  public:
-  LogReader(Connection& connection, std::string device_id, int64_t max_bytes)
-      : connection_(connection), device_id_(std::move(device_id)), max_bytes_(max_bytes) {}
+  LogReader(Connection& connection, std::string device_id, int64_t holder, int64_t max_bytes)
+      : connection_(connection),
+        device_id_(std::move(device_id)),
+        holder_(holder),
+        max_bytes_(max_bytes) {}
 
   // With `read_ahead`, Postgres prepares an unfinished window's next page while the
   // caller handles this one. It is used if the next request asks for just that.
@@ -67,14 +71,29 @@ class LogReader {
   void Settle();
 
  private:
-  void Send(const ReadRequest& request);
-  static absl::StatusOr<ReadReply> ReadProgress(const ReadRequest& request, const Result& result);
+  // The SQL function that reads a page. The two shortcuts may give a result of no use.
+  enum class Method : uint8_t { kPeek, kStream, kGeneral };
+  struct Attempt {
+    bool operator==(const Attempt&) const = default;
+
+    ReadRequest request;
+    Method method;
+  };
+
+  Attempt FirstAttempt(ReadRequest request) const;
+  // The largest image with which a page of `rows` cannot exceed its bytes.
+  int64_t ImageCap(int64_t rows) const { return max_bytes_ / rows / 2; }
+  void Send(const Attempt& attempt);
+  absl::StatusOr<Result> Await(const Attempt& attempt);
 
   Connection& connection_;
   const std::string device_id_;
+  const int64_t holder_;
   const int64_t max_bytes_;
   PageParser parser_;
-  std::optional<ReadRequest> sent_;
+  // Whether the last page had an image that `kStream` would have capped.
+  bool large_images_ = false;
+  std::optional<Attempt> sent_;
   std::optional<absl::StatusOr<Result>> received_;
   // Finding the bounds of a huge window takes long, so each failure allows the next try more time.
   Millis patience_{0};

@@ -34,7 +34,7 @@ bool IsExact(Operator op, const Column& column) {
 }
 
 bool IsAllExact(const Shape& shape) {
-  bool exact = shape.conditions_sql.empty();
+  bool exact = !shape.AsksSql();
   ForEachLeaf(shape.condition, [&](const Term& term) { exact = exact && term.exact; });
   return exact;
 }
@@ -104,6 +104,7 @@ class Draft {
       }
     }
     shape_.sql_reads_event = MayReadEvent(shape_.conditions_sql);
+    shape_.sql_row_keys = RowKeysRead(shape_.conditions_sql);
     BuildQueries(shape_);
     return std::make_shared<const Shape>(std::move(shape_));
   }
@@ -182,24 +183,29 @@ class Draft {
     Append(key_, &column - job_.table->columns.data(), term.list_has_null ? "n" : "");
   }
 
-  // For these types `->>` gives the image's own text, so the index can narrow the SQL's work.
+  // For these types `->>` gives the image's own text, so this process can do some or all of the
+  // SQL's work.
   void DeriveCondition() {
     const std::vector<std::string>& params = job_.spec->conditions_params;
-    for (const SqlEquality& equality : LeadingEqualities(shape_.conditions_sql)) {
-      const Column* column = job_.table->Find(equality.column);
+    const SqlComparisons comparisons = FindComparisons(shape_.conditions_sql);
+    for (const SqlComparison& comparison : comparisons.leading) {
+      const Column* column = job_.table->Find(comparison.column);
       if (column == nullptr || !column->captured || !column->readable ||
           column->kind >= ValueKind::kJson || column->kind == ValueKind::kFloat ||
-          equality.param >= params.size()) {
+          comparison.param >= params.size() ||
+          (comparison.like && params[comparison.param].ends_with('\\'))) {
         continue;
       }
-      shape_.condition.children.push_back({.op = Operator::kEq,
+      shape_.condition.children.push_back({.op = comparison.like ? Operator::kLike : Operator::kEq,
                                            .column = column,
                                            .kind = ValueKind::kText,
                                            .slot = static_cast<uint32_t>(slots_.size())});
-      slots_.push_back({params[equality.param]});
+      slots_.push_back({params[comparison.param]});
       shape_.condition_is_derived = true;
-      Append(key_, "=", equality.param, " ");
+      Append(key_, comparison.like ? "~" : "=", comparison.param, " ");
     }
+    shape_.condition_replaces_sql =
+        comparisons.complete && shape_.condition.children.size() == comparisons.leading.size();
   }
 
   const Compiler::Job& job_;
@@ -252,9 +258,11 @@ void Compiler::Verify(const absl::flat_hash_map<std::string, ShapeRef>& fresh,
   std::vector<std::pair<const Shape*, std::string_view>> checked;
   for (const auto& entry : fresh) {
     const Shape& shape = *entry.second;
-    if (IsAllExact(shape)) continue;
+    if (IsAllExact(shape) && shape.conditions_sql.empty()) continue;
     for (const Query* query : {&shape.condition_query, &shape.sql_query}) {
-      if (query->sql.empty()) continue;
+      // A derived condition is decided in process, on texts.
+      if (query->sql.empty() || (query == &shape.condition_query && shape.condition_is_derived))
+        continue;
       checks.push_back(DryRun(*query, {shape.table->role, {}}, timeout_));
       checked.emplace_back(&shape, query == &shape.sql_query ? "conditions_sql" : "condition");
     }

@@ -115,4 +115,15 @@ SubscriptionSpec CanonicalSpec(const Filter& filter) {
   return spec;
 }
 
+std::string InputCondition(const Filter& filter) {
+  JsonObject equalities;
+  for (const Term& term : filter.shape->condition.children) {
+    if (term.op != Operator::kEq || filter.shape->condition_is_derived) continue;
+    const std::string operand = LeafJson(term, filter.operands);
+    equalities.Raw(term.column->name, operand);
+    if (!term.column->camel.empty()) equalities.Raw(term.column->camel, operand);
+  }
+  return equalities.Finish();
+}
+
 }  // namespace pgrt::internal

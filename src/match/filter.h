@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,8 @@ struct Shape {
   bool Delivers(std::string_view column) const {
     return delivers_all || delivered.contains(ToAbsl(column));
   }
+  // Whether it has `conditions_sql` that only Postgres can judge.
+  bool AsksSql() const { return !conditions_sql.empty() && !condition_replaces_sql; }
   // The slot of `conditions_params`.
   uint32_t params_slot() const { return slots - 1; }
 
@@ -54,6 +57,8 @@ struct Shape {
   Term condition;
   // Then the spec has no condition, and this one only says which rows `conditions_sql` could match.
   bool condition_is_derived = false;
+  // Then the derived condition says exactly which do.
+  bool condition_replaces_sql = false;
   uint32_t slots = 0;
   std::string conditions_sql;
   // Exact names, sorted.
@@ -67,6 +72,8 @@ struct Shape {
   Query policy_query;
   // Whether `conditions_sql` may read more of `e` than `row_data`.
   bool sql_reads_event = false;
+  // The only keys of `row_data` that it reads, if those are known.
+  std::optional<std::vector<std::string>> sql_row_keys;
 };
 
 using ShapeRef = std::shared_ptr<const Shape>;
@@ -120,6 +127,9 @@ void ForEachLeaf(const Term& term, const Visit& visit) {
 
 // The spec, less what only its subscription holds, in the one spelling that compiles to `filter`.
 SubscriptionSpec CanonicalSpec(const Filter& filter);
+
+// Its condition's top-level equalities as a JSON object, under every spelling of their columns.
+std::string InputCondition(const Filter& filter);
 
 }  // namespace pgrt::internal
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "absl/hash/hash.h"
 
@@ -121,20 +122,42 @@ void Index::Lookup::Find(std::vector<const Bucket*>& found) const {
   }
 }
 
-void Index::AddLookups(const Image& image, std::vector<Lookup>& lookups) const {
-  std::string scratch;
-  for (const auto& probe : probes_) {
-    uint64_t hash = 0;
-    bool lacking = false;
-    for (const Part& part : probe.first) {
-      const std::string_view json = image.Find(part.column);
-      lacking = lacking || json.empty();
-      const std::string_view text = ScalarText(json, scratch);
-      hash = MixHash(hash, HashText(part.prefix > 0 ? text.substr(0, part.prefix)
-                                                    : EqualityKey(part.kind, text)));
+Index::Prober::Prober(const Index& index, const Layout& layout) {
+  // Sorted, so that the parts of one column are neighbours.
+  std::map<Part, uint32_t> places;
+  for (const auto& probe : index.probes_) {
+    for (const Part& part : probe.first) places.try_emplace(part, layout.IndexOf(part.column));
+  }
+  for (auto& [part, place] : places) {
+    if (place == Layout::kAbsent) continue;
+    parts_.push_back({place, part.kind, part.prefix});
+    place = static_cast<uint32_t>(parts_.size() - 1);
+  }
+  for (const auto& probe : index.probes_) {
+    absl::InlinedVector<uint32_t, 4> parts;
+    for (const Part& part : probe.first) parts.push_back(places.at(part));
+    const bool lacking = std::find(parts.begin(), parts.end(), Layout::kAbsent) != parts.end();
+    probes_.push_back({&probe.second, lacking ? std::nullopt : std::optional(std::move(parts))});
+  }
+}
+
+void Index::Prober::AddLookups(const Image& image, std::vector<Lookup>& lookups) {
+  uint32_t column = Layout::kAbsent;
+  std::string_view text;
+  for (Hashed& part : parts_) {
+    if (std::exchange(column, part.column) != part.column) {
+      text = ScalarText(image.values[column], scratch_);
     }
-    probe.second.prefetch(hash);
-    lookups.push_back({&probe.second, lacking ? std::nullopt : std::optional(hash)});
+    part.hash =
+        HashText(part.prefix > 0 ? text.substr(0, part.prefix) : EqualityKey(part.kind, text));
+  }
+  for (const Probe& probe : probes_) {
+    Lookup& lookup = lookups.emplace_back();
+    lookup.buckets = probe.buckets;
+    if (!probe.parts) continue;
+    uint64_t hash = 0;
+    for (const uint32_t part : *probe.parts) hash = MixHash(hash, parts_[part].hash);
+    lookup.hash = hash;
   }
 }
 

@@ -59,7 +59,32 @@ class Index {
     std::optional<uint64_t> hash;
   };
 
-  void AddLookups(const Image& image, std::vector<Lookup>& lookups) const;
+  // Works out the lookups for images of one layout. Valid until the index changes.
+  class Prober {
+   public:
+    Prober(const Index& index, const Layout& layout);
+
+    void AddLookups(const Image& image, std::vector<Lookup>& lookups);
+
+   private:
+    // A part that one or more probes share, and its hash for the present image.
+    struct Hashed {
+      uint32_t column;
+      ValueKind kind;
+      size_t prefix;
+      uint64_t hash = 0;
+    };
+    struct Probe {
+      const Buckets* buckets;
+      // Indexes into `parts_`. Absent if the layout lacks one of the columns.
+      std::optional<absl::InlinedVector<uint32_t, 4>> parts;
+    };
+
+    std::vector<Hashed> parts_;
+    std::vector<Probe> probes_;
+    std::string scratch_;
+  };
+
   void AddLookupsOfAll(std::vector<Lookup>& lookups) const;
 
  private:

@@ -22,6 +22,13 @@ std::string_view SqlOpName(Event::Type type) {
 // `e` for `conditions_sql`. Each image of an update is judged as `row_data` in turn.
 std::string SqlEventJson(const Shape& shape, const Event& event, const Image& image) {
   JsonObject object;
+  if (shape.sql_row_keys) {
+    for (const std::string& key : *shape.sql_row_keys) {
+      const std::string_view value = image.Find(key);
+      if (!value.empty()) object.Raw(key, value);
+    }
+    return Cat("{\"row_data\":", object.Finish(), "}");
+  }
   object.Raw("row_data", image.text);
   if (shape.sql_reads_event) {
     object.String("id", event.PublicId())

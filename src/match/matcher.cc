@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "base/prefetch.h"
 #include "base/status.h"
 #include "match/queries.h"
 
@@ -14,7 +15,7 @@ constexpr size_t kMaxHits = 250'000;
 constexpr size_t kMaxEvaluations = 4'000'000;
 constexpr size_t kEventsAtOnce = 32;
 
-bool IsJoined(const Shape& shape) { return !shape.conditions_sql.empty() && !PairsSql(shape); }
+bool IsJoined(const Shape& shape) { return shape.AsksSql() && !PairsSql(shape); }
 
 // Whether a gap event, whose detail is null or names changed and dropped columns, concerns a shape.
 // A dropped column concerns only SQL that may have read it: a spec that names it ends in error.
@@ -81,7 +82,7 @@ absl::Status Matcher::Match(const FilterSet& filters, const Page& page, Matches&
   for (size_t limit = page.events.size();; limit = (matches.events + 1) / 2) {
     matches.Unlink();
     matches.failed.clear();
-    FindHits(filters, page, limit, matches);
+    if (!FindHits(filters, page, limit, matches)) return absl::OkStatus();
     const absl::Status asked = AskConditions(filters, page, matches);
     if (absl::IsOutOfRange(asked)) continue;
     PGRT_RETURN_IF_ERROR(asked);
@@ -98,10 +99,14 @@ void Matcher::NoteUnreadable(uint64_t fingerprint) {
   unreadable_.insert(fingerprint);
 }
 
-void Matcher::FindHits(const FilterSet& filters, const Page& page, size_t limit, Matches& matches) {
+bool Matcher::FindHits(const FilterSet& filters, const Page& page, size_t limit, Matches& matches) {
   std::vector<Hit>& hits = matches.hits;
+  hits.reserve(limit);
+  probers_.clear();
   size_t evaluations = 0;
   uint32_t index = 0;
+  bool needs_postgres = std::any_of(filters.tables_.begin(), filters.tables_.end(),
+                                    [](const auto& table) { return !table.second.joined.empty(); });
   const auto has_room = [&] { return hits.size() < kMaxHits && evaluations < kMaxEvaluations; };
   while (index < limit && has_room()) {
     const size_t count = std::min(kEventsAtOnce, limit - index);
@@ -118,6 +123,10 @@ void Matcher::FindHits(const FilterSet& filters, const Page& page, size_t limit,
           if (entry->last_hit != Entry::kNone && hits[entry->last_hit].event == index) continue;
           const Hit hit = JudgeEvent(*entry, event, index, gap_detail);
           if (hit.settled_no()) continue;
+          const Shape& shape = *entry->filter->shape;
+          needs_postgres = needs_postgres || shape.AsksSql() || shape.table->policy ||
+                           hit.before == Verdict::kAskPostgres ||
+                           hit.after == Verdict::kAskPostgres;
           entry->last_hit = static_cast<uint32_t>(hits.size());
           hits.push_back(hit);
         }
@@ -125,6 +134,7 @@ void Matcher::FindHits(const FilterSet& filters, const Page& page, size_t limit,
     }
   }
   matches.events = index;
+  return needs_postgres;
 }
 
 // With many filters, every step from an index to an operand misses the cache. So each step is taken
@@ -136,10 +146,15 @@ std::vector<size_t> Matcher::FindBuckets(const FilterSet& filters, std::span<con
   for (const Event& event : events) {
     const auto table = filters.tables_.find(event.table_id);
     if (table != filters.tables_.end()) {
-      if (event.before.present()) table->second.indexed.AddLookups(event.before, lookups_);
-      if (event.after.present()) table->second.indexed.AddLookups(event.after, lookups_);
+      const Index& index = table->second.indexed;
+      for (const Image* image : {&event.before, &event.after}) {
+        if (!image->present()) continue;
+        // Each table has layouts of its own.
+        probers_.try_emplace(image->layout, index, *image->layout)
+            .first->second.AddLookups(*image, lookups_);
+      }
       if (!event.has_row()) {
-        table->second.indexed.AddLookupsOfAll(lookups_);
+        index.AddLookupsOfAll(lookups_);
         table->second.joined.AddLookupsOfAll(lookups_);
       }
     }
@@ -153,11 +168,8 @@ std::vector<size_t> Matcher::FindBuckets(const FilterSet& filters, std::span<con
     ends[event] = buckets_.size();
     if (buckets_.size() > kMaxHits) ends.resize(event + 1);
   }
-  for (const Index::Bucket* bucket : buckets_) __builtin_prefetch(bucket->front());
-  for (const Index::Bucket* bucket : buckets_) {
-    __builtin_prefetch(bucket->front()->filter);
-    __builtin_prefetch(bucket->front()->filter + 1);
-  }
+  for (const Index::Bucket* bucket : buckets_) Prefetch(bucket->front());
+  for (const Index::Bucket* bucket : buckets_) Prefetch(bucket->front()->filter);
   for (const Index::Bucket* bucket : buckets_) bucket->front()->filter->operands.Prefetch();
   return ends;
 }
@@ -192,8 +204,9 @@ void Matcher::AddOpenVerdicts(Inquiry& inquiry, Query Shape::* query, Verdict op
   for (uint32_t index = 0; index < matches.hits.size(); ++index) {
     const Hit& hit = matches.hits[index];
     if (hit.before != open && hit.after != open) continue;
-    const Query& asked = (*hit.entry->filter->shape).*query;
-    if (asked.sql.empty()) continue;
+    const Shape& shape = *hit.entry->filter->shape;
+    const Query& asked = shape.*query;
+    if (asked.sql.empty() || (query == &Shape::sql_query && !shape.AsksSql())) continue;
     if (hit.before == open) inquiry.Add(index, false, asked);
     if (hit.after == open) inquiry.Add(index, true, asked);
   }

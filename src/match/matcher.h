@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "base/monitor.h"
@@ -62,8 +63,8 @@ class Matcher {
   void NoteUnreadable(uint64_t fingerprint);
 
  private:
-  // In process, for at most `limit` events.
-  void FindHits(const FilterSet& filters, const Page& page, size_t limit, Matches& matches);
+  // In process, for at most `limit` events. Returns whether Postgres has a say in the result.
+  bool FindHits(const FilterSet& filters, const Page& page, size_t limit, Matches& matches);
   // Fills `buckets_` with the candidates of one or more of the first events, and returns where
   // each one's end.
   std::vector<size_t> FindBuckets(const FilterSet& filters, std::span<const Event> events);
@@ -77,6 +78,8 @@ class Matcher {
   const Millis timeout_;
   Monitor& monitor_;
   absl::flat_hash_set<uint64_t> unreadable_;
+  // For the page in hand.
+  absl::flat_hash_map<const Layout*, Index::Prober> probers_;
   std::vector<Index::Lookup> lookups_;
   std::vector<const Index::Bucket*> buckets_;
 };

@@ -52,21 +52,48 @@ bool IsConjunction(std::string_view sql) {
 
 }  // namespace
 
-std::vector<SqlEquality> LeadingEqualities(std::string_view sql) {
-  std::vector<SqlEquality> equalities;
-  if (!IsConjunction(sql)) return equalities;
-  while (ConsumeSql(sql, "e.row_data") && ConsumeSql(sql, "->>") && ConsumeSql(sql, "'")) {
+SqlComparisons FindComparisons(std::string_view sql) {
+  SqlComparisons found;
+  if (!IsConjunction(sql)) return found;
+  while (!found.complete && ConsumeSql(sql, "e.row_data") && ConsumeSql(sql, "->>") &&
+         ConsumeSql(sql, "'")) {
     const std::string_view column = ConsumeUntil(sql, '\'');
+    const bool like = ConsumeSql(sql, "like");
     size_t number = 0;
-    if (column.find('\\') != std::string_view::npos || !ConsumeSql(sql, "=") ||
+    if (column.find('\\') != std::string_view::npos || !(like || ConsumeSql(sql, "=")) ||
         !ConsumeSql(sql, "s.conditions_params[") ||
-        !absl::SimpleAtoi(ToAbsl(ConsumeUntil(sql, ']')), &number) || number == 0 ||
-        !(ConsumeSql(sql, "and") || sql.empty())) {
+        !absl::SimpleAtoi(ToAbsl(ConsumeUntil(sql, ']')), &number) || number == 0) {
       break;
     }
-    equalities.push_back({std::string(column), number - 1});
+    const bool followed = ConsumeSql(sql, "and");
+    if (!followed && !sql.empty()) break;
+    found.leading.push_back({std::string(column), like, number - 1});
+    found.complete = !followed;
   }
-  return equalities;
+  return found;
+}
+
+std::optional<std::vector<std::string>> RowKeysRead(std::string_view sql) {
+  if (MayReadEvent(sql) || sql.find('\\') != std::string_view::npos) return std::nullopt;
+  constexpr std::string_view kRowData = "row_data";
+  const std::string lower = absl::AsciiStrToLower(ToAbsl(sql));
+  std::vector<std::string> keys;
+  for (size_t at = lower.find(kRowData); at != std::string::npos;
+       at = lower.find(kRowData, at + 1)) {
+    std::string_view rest = sql.substr(at + kRowData.size());
+    if (!(ConsumeSql(rest, "->>") || ConsumeSql(rest, "->")) || !ConsumeSql(rest, "'")) {
+      return std::nullopt;
+    }
+    keys.emplace_back(ConsumeUntil(rest, '\''));
+    // Anything else might continue the key, cast it or compute another from it.
+    const bool ends = ConsumeSql(rest, "->") || rest.empty() ||
+                      absl::ascii_isalpha(static_cast<unsigned char>(rest.front())) ||
+                      std::string_view("=<>!~),").find(rest.front()) != std::string_view::npos;
+    if (!ends) return std::nullopt;
+  }
+  std::sort(keys.begin(), keys.end());
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  return keys;
 }
 
 bool MayReadEvent(std::string_view sql) {

@@ -103,6 +103,9 @@ absl::Status Connection::EnsureOpen() {
   }
   if (raw_) return absl::OkStatus();
   auto dialled = Dial(dsn_, silence_limit_, stop_);
+  if (proven_ && absl::IsPermissionDenied(dialled.status())) {
+    return loss_ = absl::UnavailableError(dialled.status().message());
+  }
   if (!dialled.ok()) return loss_ = dialled.status();
   raw_ = *std::move(dialled);
   PQsetNoticeReceiver(raw_.get(), LogNotice, &monitor_);

@@ -21,8 +21,15 @@ namespace pgrt::internal {
 class Connection {
  public:
   // `monitor` gets the server's warnings. Raising `stop`, which may be null, cancels every wait.
-  Connection(std::string dsn, Millis silence_limit, Monitor& monitor, const Pipe* stop)
-      : dsn_(std::move(dsn)), silence_limit_(silence_limit), monitor_(monitor), stop_(stop) {}
+  // If the login is `proven` to have worked, its refusal is an outage like any other, and no
+  // verdict on whoever asked.
+  Connection(std::string dsn, Millis silence_limit, Monitor& monitor, const Pipe* stop,
+             bool proven = false)
+      : dsn_(std::move(dsn)),
+        silence_limit_(silence_limit),
+        monitor_(monitor),
+        stop_(stop),
+        proven_(proven) {}
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
@@ -63,6 +70,7 @@ class Connection {
   const Millis silence_limit_;
   Monitor& monitor_;
   const Pipe* const stop_;
+  const bool proven_;
   RawConnection raw_;
   std::deque<Expected> expected_;
   // Why there is no connection, if it was not closed on purpose.

@@ -17,35 +17,6 @@ inline int64_t BigEndian(std::string_view bytes) {
   return static_cast<int64_t>(value);
 }
 
-// Reads a one-dimensional array in binary format, element by element. SQL NULL reads as empty, both
-// for the array and for an element.
-class BinaryArray {
- public:
-  explicit BinaryArray(std::string_view bytes) : rest_(bytes) {
-    // Dimensions, flags and element type come before the length, and the lower bound after it.
-    Take(12);
-    size_ = static_cast<size_t>(BigEndian(Take(4)));
-    Take(4);
-  }
-
-  size_t size() const { return size_; }
-
-  std::string_view Next() {
-    const auto length = static_cast<int32_t>(BigEndian(Take(4)));
-    return Take(length < 0 ? 0 : static_cast<size_t>(length));
-  }
-
- private:
-  std::string_view Take(size_t bytes) {
-    const std::string_view taken = rest_.substr(0, bytes);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  std::string_view rest_;
-  size_t size_ = 0;
-};
-
 // Owns one libpq result, or none, which has no rows. Immutable, so threads may share it.
 class Result {
  public:

@@ -9,6 +9,7 @@ inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
 // Levels of `_and`, `_or` and `_not`.
 inline constexpr int kMaxConditionDepth = 32;
 inline constexpr size_t kMaxConditionTerms = 1000;
+inline constexpr size_t kMaxSettings = 1000;
 // Of any list in a spec.
 inline constexpr size_t kMaxListLength = 10000;
 // Of a device's id or a subscription's name.

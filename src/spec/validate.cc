@@ -54,8 +54,8 @@ absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
       return Invalid("ops takes insert, update, delete and truncate, but not ", OpName(op));
     }
   }
-  if (spec.settings.size() > kMaxConditionTerms) {
-    return Invalid("the spec has more settings than the limit of ", kMaxConditionTerms);
+  if (spec.settings.size() > kMaxSettings) {
+    return Invalid("the spec has more settings than the limit of ", kMaxSettings);
   }
   for (const auto& setting : spec.settings) {
     if (setting.first.find('.') == std::string::npos) {

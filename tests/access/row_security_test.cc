@@ -294,5 +294,25 @@ TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
   for (const char* text : {"55555", "ruby", "jade"}) CHECK(!Contains(seen[blue], text));
 }
 
+TEST_CASE_FIXTURE(OpenStage, "the plain-SQL reader gives a gap for an image that it cannot judge") {
+  db.Run(R"(SELECT postg_realtime.mark_device_active('d1');
+            INSERT INTO postg_realtime.subscriptions (worker_device_id, topic, role, settings)
+            VALUES ('d1', 'public.doc.*', 'viewer', '{"app.team": "red"}'))");
+  db.Run("INSERT INTO doc VALUES (1, 'red', 'ruby', 55555)");
+  SUBCASE("a hidden column had a name that is now readable") {
+    db.Run("ALTER TABLE doc RENAME title TO heading; ALTER TABLE doc RENAME cost TO price");
+    db.Run("ALTER TABLE doc RENAME heading TO cost");
+  }
+  SUBCASE("a policy reads a column that the image lacks") {
+    db.Run(R"(ALTER TABLE doc ADD secret bool;
+              CREATE POLICY open ON doc AS RESTRICTIVE USING (secret IS NOT TRUE))");
+  }
+  Must(device->MakeSubscribable("doc"));
+  const Strings rows = db.Column(
+      "SELECT concat(topic, row_data) FROM postg_realtime.get_events_for_subscriptions('d1')");
+  REQUIRE(!rows.empty());
+  for (const std::string& row : rows) CHECK(row == R"(public.doc.GAP{"reason": "schema"})");
+}
+
 }  // namespace
 }  // namespace pgrt::test

@@ -214,5 +214,30 @@ TEST_CASE_FIXTURE(OpenStage,
   CHECK(consumer.Refusal(spec) == Error{absl::StatusCode::kAlreadyExists, {"kept"}});
 }
 
+TEST_CASE_FIXTURE(Stage, "a device derives the inputCondition that the database would") {
+  db.CreateSubscribable("things",
+                        "id int PRIMARY KEY, org_id text, is_new bool, doc jsonb, price numeric");
+  for (const char* condition :
+       {"", R"({"orgId": "a\"b", "id": "7"})", R"({"is_new": true, "price": 1.50})",
+        R"({"org_id": null, "id": {"_gt": 1, "_eq": 2}})", R"({"doc": {"_eq": {"k": [1]}}})",
+        R"({"_or": [{"id": 1}], "org_id": {"_in": ["a"]}})"}) {
+    Where("things", condition);
+  }
+  consumer.Subscribe({.table = "things",
+                      .conditions_sql = "e.row_data->>'org_id' = s.conditions_params[1]",
+                      .conditions_params = {"a"}});
+  const std::string rows = "SELECT s::text FROM postg_realtime.subscriptions s ORDER BY id";
+  const Strings by_device = db.Column(rows);
+  CHECK(db.Number("SELECT count(*) FROM postg_realtime.subscriptions WHERE completed AND "
+                  "additional_data ? 'inputCondition'") == 4);
+  db.Run("UPDATE postg_realtime.subscriptions SET additional_data = '{}'");
+  CHECK(db.Column(rows) == by_device);
+}
+
+TEST_CASE_FIXTURE(ContactsStage, "a subscriber cannot mark its row as completed") {
+  CHECK(db.Value("SELECT has_column_privilege('viewer', 'postg_realtime.subscriptions', "
+                 "'completed', 'INSERT, UPDATE')") == "f");
+}
+
 }  // namespace
 }  // namespace pgrt::test

@@ -5,6 +5,7 @@ test_sources += files(
   'install_test.cc',
   'lifetime_test.cc',
   'ordering_test.cc',
+  'paging_test.cc',
   'stream_test.cc',
   'subscribable_test.cc',
 )

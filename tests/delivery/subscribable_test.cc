@@ -106,5 +106,19 @@ TEST_CASE_FIXTURE(PingStage, "resuming across a time without capture gives a gap
   CHECK(resumed.untaken.back() == R"(insert {"id":2})");
 }
 
+TEST_CASE("removing a commented table holds even if its capture had not begun") {
+  Database db;
+  db.Run(R"(CREATE TABLE ping (id int PRIMARY KEY);
+            COMMENT ON TABLE ping IS '@behaviour +subscribable';
+            SELECT postg_realtime.remove_subscribable('ping'))");
+  auto device = db.OpenDevice();
+  Consumer consumer(db, *device);
+  CHECK(consumer.Refusal(R"({"table": "ping"})") == Error{Code::kFailedPrecondition});
+  db.Run("COMMENT ON TABLE ping IS '@behaviour +subscribable'");
+  Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
+  db.Run("INSERT INTO ping VALUES (1)");
+  CHECK(consumer.Take(feed) == Pings(1, 1));
+}
+
 }  // namespace
 }  // namespace pgrt::test

@@ -5,5 +5,6 @@ test_sources += files(
   'input_test.cc',
   'limits_test.cc',
   'operators_test.cc',
+  'sql_text_test.cc',
   'trial.cc',
 )

@@ -169,5 +169,31 @@ TEST_CASE("a load that waits for a rewrite of the table sees its rows") {
   CHECK(feed.replica.Differences(db.JsonRows("SELECT id FROM ping")) == Strings{});
 }
 
+TEST_CASE_FIXTURE(PingStage, "rejecting ready does not acknowledge the initial rows before it") {
+  db.Insert(1);
+  auto stream = Must(device->OpenStream());
+  const Subscription subscription = Must(stream->Subscribe({.table = "ping", .initial = true}));
+  REQUIRE(NextBatch(*stream).kind() == BatchKind::kEvents);
+  const Batch ready = NextBatch(*stream);
+  REQUIRE(ready.kind() == BatchKind::kReady);
+  Must(stream->Reject(ready));
+  CHECK(NextBatch(*stream).error() == Error{Code::kAborted});
+}
+
+TEST_CASE("a load whose login is refused ends as an outage, not as a denial to its subscriber") {
+  PingDatabase db;
+  db.CreateRole("runner");
+  db.Run("SELECT postg_realtime.grant_device('runner'); GRANT SELECT ON ping TO runner");
+  DeviceOptions options = db.device_options();
+  options.dsn = db.dsn("runner");
+  auto device = Must(Device::Open(options));
+  Consumer consumer(db, *device);
+  consumer.Subscribe(R"({"table": "ping"})");
+  db.superuser().Run("ALTER ROLE runner NOLOGIN");
+  const Feed& feed = consumer.Subscribe(R"({"table": "ping", "initial": true})");
+  CHECK(consumer.WaitForError(feed) == Error{Code::kUnavailable, {"cannot log in"}});
+  db.superuser().Run("ALTER ROLE runner LOGIN");
+}
+
 }  // namespace
 }  // namespace pgrt::test

@@ -140,5 +140,16 @@ TEST_CASE("the plain-SQL reader gets every change once, in row order, beside wri
   CHECK(replica.Differences(truth) == Strings{});
 }
 
+TEST_CASE("a plain-SQL device takes over a library's id only once that has fallen silent") {
+  PingDatabase db;
+  db.Run(
+      "SELECT postg_realtime.claim_device('d1', false), postg_realtime.mark_device_active('d1')");
+  CHECK(Contains(db.Try(kReadPings).error, "libpgrt"));
+  db.Run("UPDATE postg_realtime.active_devices SET last_activity_at = now() - interval '1 hour'");
+  SubscribeBySql(db, "public.ping.INSERT");
+  db.Insert(1);
+  CHECK(db.Column(kReadPings) == Strings{"1"});
+}
+
 }  // namespace
 }  // namespace pgrt::test

@@ -230,5 +230,40 @@ TEST_CASE_FIXTURE(GearStage, "replayed rows that predate a named column are not 
   }
 }
 
+TEST_CASE_FIXTURE(GearStage,
+                  "the first added column that a writer's settings could change is a gap") {
+  Feed& all = Where("gear", "");
+  Feed& toothed = consumer.Subscribe(SubscriptionSpec{.table = "gear", .columns = {"teeth"}});
+  db.Run("ALTER TABLE gear ADD mass float8, ADD tags uuid[], ADD made timestamptz");
+  Where("gear", "");
+  CHECK(consumer.Take(all) == Strings{});
+
+  db.Run("ALTER TABLE gear ADD life interval");
+  CHECK(consumer.Take(all, 1) == Strings{"gap schema"});
+  db.Run(R"(ALTER TABLE gear ADD seal bytea;
+            SET intervalstyle = iso_8601; SET bytea_output = escape;
+            INSERT INTO gear (id, life, seal) VALUES (1, '2 days', 'a'))");
+  Where("gear", "");
+  REQUIRE(consumer.Take(all, 1).size() == 1);
+  CHECK(Contains(all.changes.back().row, R"("life":"2 days","seal":"\\x61")"));
+  CHECK(toothed.Kinds() == Strings{"ready", "events"});
+}
+
+TEST_CASE_FIXTURE(Stage, "no writer's setting changes the image of a plain type") {
+  db.Run("CREATE TYPE mood AS ENUM ('fine'); CREATE DOMAIN days AS date[]");
+  db.CreateSubscribable("plain", R"(
+      id int PRIMARY KEY, a float8 DEFAULT 0.1::float8 + 0.2, b float4 DEFAULT 1.2345678,
+      c date DEFAULT '2026-01-02', d time DEFAULT '10:00', e timetz DEFAULT '10:00+02',
+      f timestamp DEFAULT '2026-01-02', g timestamptz[] DEFAULT '{2026-01-02Z}',
+      h days DEFAULT '{2026-01-02}', i mood DEFAULT 'fine', j numrange DEFAULT '[1.5,2)',
+      k inet DEFAULT '10.0.0.1', l bit DEFAULT '1', m name DEFAULT 'n', n tsvector DEFAULT 'a')");
+  const Feed& feed = Where("plain", "");
+  db.Connect().Run(R"(SET datestyle = 'SQL, DMY'; SET timezone = 'Asia/Tokyo';
+      SET extra_float_digits = -3; SET intervalstyle = sql_standard; SET bytea_output = escape;
+      SET quote_all_identifiers = on; INSERT INTO plain VALUES (1))");
+  db.Run("SET timezone = 'UTC'");
+  CHECK(Differences(feed, "SELECT * FROM plain") == Strings{});
+}
+
 }  // namespace
 }  // namespace pgrt::test
