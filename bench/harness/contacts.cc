@@ -39,24 +39,6 @@ std::string EqualValue(int64_t subscription) {
 
 std::string Prefix(int64_t subscription) { return absl::StrCat("c", subscription, "-"); }
 
-}  // namespace
-
-void CreateContacts(ScratchDatabase& database, Side side, const Settings& settings) {
-  Connection& connection = database.connection();
-  connection.Run(R"(
-    CREATE TABLE contacts (
-      id bigint PRIMARY KEY, org_id text NOT NULL, owner_id text NOT NULL, name text NOT NULL,
-      email text NOT NULL, phone text DEFAULT '555-0100', created_at timestamptz DEFAULT now()
-    ) WITH (autovacuum_enabled = false))");
-  if (side == Side::kNoCapture) return;
-  if (IsOriginal(side)) {
-    connection.Run(settings.original_sql);
-  } else {
-    Must(pgrt::Install(DefaultOptions(database)));
-  }
-  connection.Run("SELECT postg_realtime.make_subscribable('contacts')");
-}
-
 pgrt::SubscriptionSpec StructuredSpec(int64_t subscription) {
   const Shape& shape = ShapeOf(subscription);
   std::string terms = absl::StrFormat(R"("%s":"%s")", shape.equal.name, EqualValue(subscription));
@@ -79,6 +61,32 @@ pgrt::SubscriptionSpec SqlSpec(int64_t subscription) {
                           " AND e.row_data->>'%s' LIKE s.conditions_params[2]", shape.like.name);
     spec.conditions_params.push_back(Prefix(subscription) + "%");
   }
+  return spec;
+}
+
+}  // namespace
+
+void CreateContacts(ScratchDatabase& database, Side side, const Settings& settings) {
+  Connection& connection = database.connection();
+  connection.Run(R"(
+    CREATE TABLE contacts (
+      id bigint PRIMARY KEY, org_id text NOT NULL, owner_id text NOT NULL, name text NOT NULL,
+      email text NOT NULL, phone text DEFAULT '555-0100', created_at timestamptz DEFAULT now()
+    ) WITH (autovacuum_enabled = false))");
+  if (side == Side::kNoCapture) return;
+  if (IsOriginal(side)) {
+    connection.Run(settings.original_sql);
+  } else {
+    Must(pgrt::Install(DefaultOptions(database)));
+  }
+  connection.Run("SELECT postg_realtime.make_subscribable('contacts')");
+}
+
+pgrt::SubscriptionSpec SpecFor(Side side, int64_t subscription) {
+  if (side == Side::kLibpgrt) return StructuredSpec(subscription);
+  pgrt::SubscriptionSpec spec = SqlSpec(subscription);
+  if (side == Side::kLibpgrtSqlMixed) spec.conditions_sql += " AND e.row_data->>'phone' ~ '^555'";
+  if (side == Side::kLibpgrtSqlOpaque) spec.conditions_sql = "(" + spec.conditions_sql + ")";
   return spec;
 }
 

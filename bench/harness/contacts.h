@@ -23,10 +23,8 @@ struct Contact {
 // Creates `contacts`, installs what `side` needs and makes the table subscribable.
 void CreateContacts(ScratchDatabase& database, Side side, const Settings& settings);
 
-// A subscription to inserts. Its shape is `subscription % 4`.
-pgrt::SubscriptionSpec StructuredSpec(int64_t subscription);
-// The same with `conditions_sql`, in the form that the original stores.
-pgrt::SubscriptionSpec SqlSpec(int64_t subscription);
+// A subscription to inserts, in the form that a side gets. Its shape is `subscription % 4`.
+pgrt::SubscriptionSpec SpecFor(Side side, int64_t subscription);
 // A row that this subscription matches, and no other.
 Contact ContactFor(int64_t subscription);
 

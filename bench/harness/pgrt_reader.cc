@@ -71,15 +71,15 @@ void PgrtReader::Unsubscribe() {
 }
 
 void PgrtReader::Accumulate(absl::FunctionRef<void()> write) {
-  // A read looks at this table before it takes its snapshot, so the one that waits sees the
-  // backlog.
+  // Every read looks at this table. The one that waits has taken its snapshot already, so the
+  // next one finds the backlog.
   gate_.Run("BEGIN; LOCK postg_realtime.libpgrt_witness IN ACCESS EXCLUSIVE MODE");
   held_ = true;
   // An idle device reads the log only once some transaction has ended.
   prod_.Run("SELECT pg_current_xact_id()");
   // Otherwise the clock could include the rest of an idle wait. Heartbeats stop at the lock too.
   gate_.Await(R"(
-    SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE '%read_log%'
+    SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE '%peek_log%'
                      AND pg_backend_pid() = ANY (pg_blocking_pids(pid))),
            pg_stat_clear_snapshot())",
               "the device to reach the lock");

@@ -27,7 +27,7 @@ Rig::Rig(const Settings& settings, Side side, int64_t subscriptions)
 double Rig::AddReader() {
   const auto load = [this](auto reader) {
     const Stopwatch subscribing;
-    reader->Subscribe(subscriptions_, side_ == Side::kLibpgrt ? StructuredSpec : SqlSpec);
+    reader->Subscribe(subscriptions_, [this](int64_t number) { return SpecFor(side_, number); });
     const double seconds = subscribing.Seconds();
     readers_.push_back(std::move(reader));
     database_.connection().Run("VACUUM ANALYZE postg_realtime.subscriptions");

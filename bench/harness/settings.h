@@ -12,15 +12,20 @@ namespace bench {
 // What a figure was measured on.
 enum class Side : uint8_t {
   kLibpgrt,
-  kLibpgrtSql,   // With `conditions_sql` in place of structured conditions.
-  kOriginal,     // Sleeps 250 ms after an empty read, as in its own benchmark.
-  kOriginal1Ms,  // Sleeps 1 ms.
-  kLogical,      // A publication and a subscriber.
-  kNoCapture,    // The same writes, with nobody watching.
+  kLibpgrtSql,        // With the original's `conditions_sql` in place of structured conditions.
+  kLibpgrtSqlMixed,   // The same and a term that Postgres must judge for each match.
+  kLibpgrtSqlOpaque,  // The same in parentheses, which leaves all the matching to Postgres.
+  kOriginal,          // Sleeps 250 ms after an empty read, as in its own benchmark.
+  kOriginal1Ms,       // Sleeps 1 ms.
+  kLogical,           // A publication and a subscriber.
+  kCaptureOnly,       // libpgrt's triggers, with no reader.
+  kEmptyTrigger,      // Triggers with the row filter, whose function does nothing.
+  kNoCapture,         // The same writes, with nobody watching.
 };
 
 inline const std::vector<std::string> kSideNames = {
-    "libpgrt", "libpgrt-sql", "original", "original-1ms", "logical-replication", "no-capture"};
+    "libpgrt",      "libpgrt-sql",         "libpgrt-sql-mixed", "libpgrt-sql-opaque", "original",
+    "original-1ms", "logical-replication", "capture-only",      "empty-trigger",      "no-capture"};
 
 inline const std::string& SideName(Side side) { return kSideNames[static_cast<size_t>(side)]; }
 

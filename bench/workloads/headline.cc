@@ -1,5 +1,8 @@
 // 60,000 subscriptions of four shapes, beside the original.
 
+#include <map>
+#include <vector>
+
 #include "absl/strings/str_cat.h"
 #include "harness/rig.h"
 #include "workloads/workloads.h"
@@ -9,23 +12,38 @@ namespace {
 
 constexpr int64_t kHeadlineSubscriptions = 60'000;
 
+bool HasReader(Side side) { return side != Side::kNoCapture && side != Side::kCaptureOnly; }
+
+// Sides take turns, so that a busy moment on the machine falls on all alike.
+void TakeTurns(const Settings& settings, const std::vector<Side>& sides,
+               absl::FunctionRef<void(Side, Rig&, int repetition)> measure) {
+  std::map<Side, Rig> rigs;
+  for (const Side side : settings.Among(sides)) {
+    Rig& rig = rigs.try_emplace(side, settings, side, settings.Scaled(kHeadlineSubscriptions))
+                   .first->second;
+    if (HasReader(side)) rig.AddReader();
+  }
+  for (int repetition = 0; repetition < settings.repetitions; ++repetition) {
+    for (auto& [side, rig] : rigs) measure(side, rig, repetition);
+  }
+}
+
 }  // namespace
 
 void Throughput(const Settings& settings, Report& report) {
   const int64_t count = settings.Scaled(kHeadlineSubscriptions);
   const Metric rate{"Throughput", "changes/s"};
-  for (const Side side :
-       settings.Among({Side::kLibpgrt, Side::kOriginal, Side::kOriginal1Ms, Side::kNoCapture})) {
-    Rig rig(settings, side, count);
-    if (side != Side::kNoCapture) rig.AddReader();
-    for (int i = 0; i < settings.repetitions; ++i) {
-      const LiveRun run = rig.RunFlatOut(count);
-      report.Add(rate, side, run.changes_per_second);
-      if (side == Side::kNoCapture) continue;
-      report.Add({"Latency at full load, p50", "ms"}, side, Quantile(run.latencies_ms, 0.5));
-      report.Add({"Latency at full load, p99", "ms"}, side, Quantile(run.latencies_ms, 0.99));
-    }
-  }
+  TakeTurns(
+      settings,
+      {Side::kLibpgrt, Side::kOriginal, Side::kOriginal1Ms, Side::kCaptureOnly, Side::kNoCapture},
+      [&](Side side, Rig& rig, int repetition) {
+        const LiveRun run = rig.RunFlatOut(count);
+        report.Add(rate, side, run.changes_per_second);
+        if (side == Side::kCaptureOnly) ExpectLogged(rig.database(), (repetition + 1) * count);
+        if (!HasReader(side)) return;
+        report.Add({"Latency at full load, p50", "ms"}, side, Quantile(run.latencies_ms, 0.5));
+        report.Add({"Latency at full load, p99", "ms"}, side, Quantile(run.latencies_ms, 0.99));
+      });
   for (const Side original : {Side::kOriginal, Side::kOriginal1Ms}) {
     report.Judge("Throughput ÷ " + SideName(original),
                  report.Versus(rate, Side::kLibpgrt, original), Bound::kAtLeast, 3);
@@ -39,15 +57,16 @@ void Drain(const Settings& settings, Report& report) {
   const int64_t count = settings.Scaled(kHeadlineSubscriptions);
   const Metric rate{"Drain", "changes/s"};
   // The original never sleeps while it has a backlog, so one setting stands for both.
-  for (const Side side : settings.Among({Side::kLibpgrt, Side::kLibpgrtSql, Side::kOriginal})) {
-    Rig rig(settings, side, count);
-    rig.AddReader();
-    for (int i = 0; i < settings.repetitions; ++i) report.Add(rate, side, rig.Drain(count));
-  }
+  TakeTurns(settings,
+            {Side::kLibpgrt, Side::kLibpgrtSql, Side::kLibpgrtSqlMixed, Side::kLibpgrtSqlOpaque,
+             Side::kOriginal},
+            [&](Side side, Rig& rig, int) { report.Add(rate, side, rig.Drain(count)); });
   report.Judge("Drain with structured conditions ÷ original",
                report.Versus(rate, Side::kLibpgrt, Side::kOriginal), Bound::kAtLeast, 20);
-  report.Judge("Drain with conditions_sql ÷ original",
-               report.Versus(rate, Side::kLibpgrtSql, Side::kOriginal), Bound::kAtLeast, 3);
+  for (const Side side : {Side::kLibpgrtSql, Side::kLibpgrtSqlMixed, Side::kLibpgrtSqlOpaque}) {
+    report.Judge("Drain of " + SideName(side) + " ÷ original",
+                 report.Versus(rate, side, Side::kOriginal), Bound::kAtLeast, 3);
+  }
   report.AddPlot(
       {"drain", absl::StrCat("Draining a backlog of ", Readable(count), " changes"), {rate}});
 }

@@ -60,6 +60,8 @@ class UncapturedTable {
     database_.connection().Run(kCreateFilteredTable);
   }
 
+  Connection& connection() { return database_.connection(); }
+
   double Time(const FilterRun& run) {
     database_.connection().Run("TRUNCATE test");
     const Stopwatch running;
@@ -69,6 +71,28 @@ class UncapturedTable {
 
  private:
   ScratchDatabase database_;
+};
+
+// The least that filtering in triggers can cost.
+class IdleTriggerTable {
+ public:
+  explicit IdleTriggerTable(const Settings& settings) : table_(settings) {
+    table_.connection().Run(
+        "CREATE FUNCTION idle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'");
+  }
+
+  double Time(const FilterRun& run) {
+    table_.connection().Run(absl::StrFormat(R"(
+      CREATE OR REPLACE TRIGGER inserted AFTER INSERT ON test FOR EACH ROW
+        WHEN (new.%1$s) EXECUTE FUNCTION idle();
+      CREATE OR REPLACE TRIGGER updated AFTER UPDATE ON test FOR EACH ROW
+        WHEN (old.%1$s OR new.%1$s) EXECUTE FUNCTION idle())",
+                                            run.Filter()));
+    return table_.Time(run);
+  }
+
+ private:
+  UncapturedTable table_;
 };
 
 class CapturedTable {
@@ -207,31 +231,29 @@ void RowFilters(const Settings& settings, bool commits, Plot plot, Report& repor
   const auto run_passing = [&](int percent) {
     return FilterRun{settings.Scaled(100'000) + 1, commits, percent};
   };
-  const auto time_filters = [&](auto& table, Side side) {
-    for (const int percent : kPercentsPassing) {
-      report.Add(TimePassing(percent), side, table.Time(run_passing(percent)));
-    }
+  const auto time = [&](auto& table, Side side, int percent) {
+    if (table) report.Add(TimePassing(percent), side, table->Time(run_passing(percent)));
   };
 
   {
     std::optional<CapturedTable> captured;
+    std::optional<IdleTriggerTable> idle;
     std::optional<UncapturedTable> uncaptured;
     if (settings.Runs(Side::kLibpgrt)) captured.emplace(settings);
+    if (settings.Runs(Side::kEmptyTrigger)) idle.emplace(settings);
     if (settings.Runs(Side::kNoCapture)) uncaptured.emplace(settings);
     for (int i = 0; i < settings.repetitions; ++i) {
-      if (captured) time_filters(*captured, Side::kLibpgrt);
-      if (!uncaptured) continue;
-      // It has no filter, so one run is the floor under all five.
-      const double seconds = uncaptured->Time(run_passing(100));
-      for (const int percent : kPercentsPassing) {
-        report.Add(TimePassing(percent), Side::kNoCapture, seconds);
-      }
+      for (const int percent : kPercentsPassing) time(captured, Side::kLibpgrt, percent);
+      // These two are floors, which matter where nothing passes.
+      time(idle, Side::kEmptyTrigger, 0);
+      time(uncaptured, Side::kNoCapture, 0);
     }
   }
   // On its own, because a publisher reads the WAL of every database on the server.
-  if (settings.Runs(Side::kLogical)) {
-    PublishedTable published(settings);
-    for (int i = 0; i < settings.repetitions; ++i) time_filters(published, Side::kLogical);
+  std::optional<PublishedTable> published;
+  if (settings.Runs(Side::kLogical)) published.emplace(settings);
+  for (int i = 0; i < settings.repetitions; ++i) {
+    for (const int percent : kPercentsPassing) time(published, Side::kLogical, percent);
   }
 
   report.Judge("Time at 0% ÷ no-capture",

@@ -103,8 +103,8 @@ void WriteCost(const Settings& settings, Report& report) {
        settings.Scaled(500),
        10},
       {{{{"Bulk insert", InsertInBulk, 1.0}, {"Bulk update", UpdateInBulk, 0.4}}},
-       settings.Scaled(50'000),
-       1},
+       settings.Scaled(10'000),
+       5},
   }};
   std::list<WrittenTable> tables;
   for (const Side side : settings.Among({Side::kLibpgrt, Side::kOriginal, Side::kNoCapture})) {
