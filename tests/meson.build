@@ -8,10 +8,8 @@ if not doctest_dep.found() and not meson.get_compiler('cpp').has_header(
 endif
 
 test_sources = files('main.cc')
-foreach folder : ['support', 'delivery', 'recovery', 'matching', 'tables', 'access', 'unit']
-  if import('fs').exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+foreach folder : ['support', 'delivery', 'recovery', 'matching', 'tables', 'access']
+  subdir(folder)
 endforeach
 
 pgrt_tests = executable(
@@ -19,6 +17,7 @@ pgrt_tests = executable(
   test_sources,
   cpp_args: [
     '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+    '-DPGRT_SANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int()),
     '-DPGRT_CLI_PATH="@0@"'.format(meson.project_build_root() / 'pgrt'),
   ],
   dependencies: [pgrt_core_dep, doctest_dep],

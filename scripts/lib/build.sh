@@ -12,7 +12,9 @@ export PGRT_ROOT PGRT_BUILD
 source "$PGRT_ROOT/scripts/lib/packages.sh"
 
 PGRT_BUILD_PACKAGES=(g++ meson ninja-build pkgconf libpq-dev libabsl-dev libsimdjson-dev doctest-dev)
-PGRT_MESON_DEFAULTS=(--unity=on -Dunity_size=12 -Dtests=auto -Dbench=auto -Dexamples=auto)
+# The library makes about one unit for each core, as most of a small unit's time goes on headers.
+PGRT_MESON_DEFAULTS=(--unity=on "-Dunity_size=$((56 / $(nproc) + 4))"
+  -Dtests=auto -Dbench=auto -Dexamples=auto)
 
 # GCC 12's sanitizers cannot start under the wider address randomization of newer kernels.
 SANITIZER_LAUNCHER=()

@@ -36,7 +36,8 @@ need_packages() {
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
   local output
   # One unreachable source fails the update but need not fail the installation.
-  output=$(exec 2>&1 </dev/null
+  output=$(exec 2>&1 </dev/null 9>"$(cache_folder)/apt.lock"
+    flock 9
     "${apt[@]}" update
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}") ||
     die "could not install ${missing[*]}:"$'\n'"$output"

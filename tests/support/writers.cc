@@ -121,7 +121,7 @@ void Writers::Work(const std::stop_token& stop, int index) {
       std::this_thread::sleep_for(20ms);
     }
     // Leaves time for the code under test. A sanitized consumer would otherwise never catch up.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if PGRT_SANITIZED
     std::this_thread::sleep_for(25ms);
 #else
     std::this_thread::sleep_for(1ms);
