@@ -34,7 +34,11 @@ subdir('capi')
 pgrt_core = static_library(
   'pgrt_core',
   core_sources, capi_sources, embedded_sql,
-  cpp_args: '-DPGRT_VERSION="@0@"'.format(meson.project_version()),
+  cpp_args: [
+    '-DPGRT_VERSION="@0@"'.format(meson.project_version()),
+    # Prefetching for a write, which the x86-64 processors that lack it ignore.
+    meson.get_compiler('cpp').get_supported_arguments('-mprfchw'),
+  ],
   include_directories: core_includes,
   dependencies: core_deps,
   gnu_symbol_visibility: 'inlineshidden',

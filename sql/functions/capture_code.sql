@@ -110,6 +110,7 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
            coalesce(p_new, 'NULL')))
 $$;
 
+-- Postgres ignores an AFTER trigger's result. NEW, unlike NULL, is no expression to prepare.
 CREATE OR REPLACE FUNCTION postg_realtime.trigger_function_ddl(p_name text, p_clauses text,
                                                                p_statements text)
 RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
@@ -126,7 +127,7 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, p
         new_image text;
       BEGIN
         %s
-        RETURN NULL;
+        RETURN NEW;
       END', p_statements),
     schema_owner())
 $$;

@@ -2,6 +2,7 @@
 #define PGRT_BASE_PREFETCH_H_
 
 #include <cstddef>
+#include <type_traits>
 
 namespace pgrt::internal {
 
@@ -9,15 +10,17 @@ namespace pgrt::internal {
 // places ahead overlaps those waits.
 inline constexpr size_t kPrefetchDistance = 8;
 
-// Starts bringing a whole object into the cache. Never reads it.
+// Starts bringing a whole object into the cache and, unless it is const, taking it from other
+// cores for writing. Never reads it.
 template <typename Object>
-void Prefetch(const Object* object) {
+void Prefetch(Object* object) {
+  constexpr int kForWriting = std::is_const_v<Object> ? 0 : 1;
   constexpr size_t kCacheLine = 64;
   const char* const bytes = reinterpret_cast<const char*>(object);
   for (size_t offset = 0; offset < sizeof(Object); offset += kCacheLine) {
-    __builtin_prefetch(bytes + offset);
+    __builtin_prefetch(bytes + offset, kForWriting);
   }
-  __builtin_prefetch(bytes + sizeof(Object) - 1);
+  __builtin_prefetch(bytes + sizeof(Object) - 1, kForWriting);
 }
 
 }  // namespace pgrt::internal

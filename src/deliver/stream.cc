@@ -1,6 +1,7 @@
 #include "deliver/stream.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/prefetch.h"
 #include "base/status.h"
@@ -145,7 +146,8 @@ void Stream::Deliver(std::vector<Parcel>& parcels, const PositionRef& before, si
   for (size_t index = 0; index < parcels.size(); ++index) {
     if (index + 2 * kPrefetchDistance < parcels.size()) {
       Prefetch(parcels[index + 2 * kPrefetchDistance].subscriber);
-      Prefetch(&members_[parcels[index + kPrefetchDistance].subscriber->place_in_stream]);
+      Prefetch(
+          &std::as_const(members_)[parcels[index + kPrefetchDistance].subscriber->place_in_stream]);
     }
     Parcel& parcel = parcels[index];
     Subscriber& subscriber = *parcel.subscriber;

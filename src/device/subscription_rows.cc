@@ -10,64 +10,125 @@
 namespace pgrt::internal {
 namespace {
 
-// The trigger that completes a row takes half the time of subscribing. The device's own role is
-// trusted to complete an ordinary row itself.
-std::string RowJson(const NewRow& row, bool trusted) {
+// A row's values as text. An empty one is NULL.
+struct RowTexts {
+  std::string id, device, name, topic, table_id, ops, condition, written_condition, fields, columns,
+      initial, type, additional_data, epoch, seen, position, sql, params, completed;
+};
+
+struct InsertedColumn {
+  // Subscribable roles may not name the last two kinds.
+  enum class When : uint8_t { kAlways, kWithSql, kTrusted };
+
+  std::string_view name;
+  std::string_view type;
+  std::string RowTexts::* text;
+  When when = When::kAlways;
+};
+
+constexpr InsertedColumn kInsertedColumns[] = {
+    {"id", "text", &RowTexts::id},
+    {"worker_device_id", "text", &RowTexts::device},
+    {"name", "text", &RowTexts::name},
+    {"topic", "text", &RowTexts::topic},
+    {"table_id", "int4", &RowTexts::table_id},
+    {"ops", "text[]", &RowTexts::ops},
+    {"condition", "jsonb", &RowTexts::condition},
+    {"written_condition", "jsonb", &RowTexts::written_condition},
+    {"diff_only_fields", "text[]", &RowTexts::fields},
+    {"columns", "text[]", &RowTexts::columns},
+    {"initial", "bool", &RowTexts::initial},
+    {"type", "text", &RowTexts::type},
+    {"additional_data", "jsonb", &RowTexts::additional_data},
+    {"epoch", "int8", &RowTexts::epoch},
+    {"seen", "pg_snapshot", &RowTexts::seen},
+    {"position", "text", &RowTexts::position},
+    {"conditions_sql", "text", &RowTexts::sql, InsertedColumn::When::kWithSql},
+    {"conditions_params", "text[]", &RowTexts::params, InsertedColumn::When::kWithSql},
+    {"completed", "bool", &RowTexts::completed, InsertedColumn::When::kTrusted},
+};
+
+// The trigger that completes a row takes half the time of subscribing. So if the role is `trusted`,
+// being the device's own, an ordinary row is completed here.
+RowTexts TextsOf(const NewRow& row, bool trusted) {
   const SubscriptionSpec& spec = *row.spec;
-  const SubscriptionSpec enforced = CanonicalSpec(*row.filter);
+  SubscriptionSpec enforced = CanonicalSpec(*row.filter);
   const Table& table = *row.filter->shape->table;
   std::vector<std::string_view> ops;
   ops.reserve(enforced.ops.size());
   for (const Op op : enforced.ops) ops.push_back(OpName(op));
+  const auto list = [](const auto& items) { return items.empty() ? "" : ArrayLiteral(items); };
+  const bool permanent = !spec.name.empty();
+  const bool completed = trusted && !permanent && spec.additional_data.empty();
+  std::string additional_data = spec.additional_data.empty() ? "{}" : spec.additional_data;
+  if (const std::string input = completed ? InputCondition(*row.filter) : "{}"; input != "{}") {
+    additional_data = Cat("{\"inputCondition\":", input, "}");
+  }
+  return {
+      .id = row.id,
+      .device = *row.device_id,
+      .name = spec.name,
+      .topic = Cat(table.topic, ".", ops.size() == 1 ? absl::AsciiStrToUpper(ToAbsl(ops[0])) : "*"),
+      .table_id = Cat(table.id),
+      .ops = list(ops),
+      .condition = std::move(enforced.condition),
+      .written_condition = permanent ? spec.condition : "",
+      .fields = list(enforced.fields),
+      .columns = list(enforced.columns),
+      .initial = spec.initial ? "t" : "f",
+      .type = spec.type.empty() ? kDefaultType : spec.type,
+      .additional_data = std::move(additional_data),
+      .epoch = Cat(row.start->epoch),
+      .seen = row.start->base.ToText(),
+      .position = permanent ? row.start->Encode() : "",
+      .sql = spec.conditions_sql,
+      .params = ArrayLiteral(spec.conditions_params),
+      .completed = completed ? "t" : "f",
+  };
+}
 
-  JsonObject json;
-  json.String("id", row.id)
-      .String("worker_device_id", *row.device_id)
-      .String("topic",
-              Cat(table.topic, ".", ops.size() == 1 ? absl::AsciiStrToUpper(ToAbsl(ops[0])) : "*"))
-      .Integer("table_id", table.id)
-      .Bool("initial", spec.initial)
-      .String("type", spec.type.empty() ? kDefaultType : spec.type)
+// A column that is the same in all rows is sent once, and any other as an array.
+Statement InsertStatement(std::span<const NewRow* const> rows, bool trusted) {
+  std::vector<RowTexts> texts;
+  texts.reserve(rows.size());
+  for (const NewRow* row : rows) texts.push_back(TextsOf(*row, trusted));
+  JsonObject settings;
+  for (const auto& setting : rows.front()->spec->settings)
+    settings.String(setting.first, setting.second);
 
-      .Integer("epoch", row.start->epoch)
-      .String("seen", row.start->base.ToText());
-  const bool completed = trusted && spec.name.empty() && spec.additional_data.empty();
-  const std::string input = completed ? InputCondition(*row.filter) : "{}";
-  if (input != "{}") {
-    json.Raw("additional_data", JsonObject().Raw("inputCondition", input).Finish());
-  } else {
-    json.Raw("additional_data", spec.additional_data.empty() ? "{}" : spec.additional_data);
+  Statement insert;
+  insert.params.push_back(rows.front()->spec->settings.empty() ? Param() : settings.Finish());
+  std::vector<std::string> arrays;
+  std::string names = "settings";
+  std::string values = "$1::pg_catalog.jsonb";
+  for (const InsertedColumn& column : kInsertedColumns) {
+    if ((column.when == InsertedColumn::When::kWithSql && texts.front().sql.empty()) ||
+        (column.when == InsertedColumn::When::kTrusted && !trusted)) {
+      continue;
+    }
+    std::vector<std::string_view> own;
+    own.reserve(texts.size());
+    for (const RowTexts& row : texts) own.emplace_back(row.*column.text);
+    const bool shared = std::equal(own.begin() + 1, own.end(), own.begin());
+    insert.params.push_back(shared ? Param::NullIfEmpty(texts.front().*column.text)
+                                   : Param::TextArray(own));
+    const std::string param = Cat("$", insert.params.size());
+    Append(names, ", ", column.name);
+    Append(values, ", ", shared ? param : Cat("nullif(r.", column.name, ", '')"), "::pg_catalog.",
+           column.type);
+    if (shared) continue;
+    arrays.push_back(Cat("pg_catalog.unnest(", param, "::pg_catalog.text[]) AS ", column.name));
   }
-  json.Bool("completed", completed);
-  if (!ops.empty()) json.Raw("ops", JsonStrings(ops));
-  if (!enforced.condition.empty()) json.Raw("condition", enforced.condition);
-  if (!enforced.fields.empty()) json.Raw("diff_only_fields", JsonStrings(enforced.fields));
-  if (!enforced.columns.empty()) json.Raw("columns", JsonStrings(enforced.columns));
-  if (!spec.conditions_sql.empty()) {
-    json.String("conditions_sql", spec.conditions_sql)
-        .Raw("conditions_params", JsonStrings(spec.conditions_params));
-  }
-  if (!spec.settings.empty()) {
-    JsonObject settings;
-    for (const auto& setting : spec.settings) settings.String(setting.first, setting.second);
-    json.Raw("settings", settings.Finish());
-  }
-  if (!spec.name.empty()) {
-    json.String("name", spec.name).String("position", row.start->Encode());
-    if (!spec.condition.empty()) json.Raw("written_condition", spec.condition);
-  }
-  return json.Finish();
+  insert.sql =
+      Cat("INSERT INTO postg_realtime.", trusted ? "all_subscriptions (" : "subscriptions (", names,
+          ") SELECT ", values, " FROM (SELECT ", Join(arrays, ", "), ") r");
+  return insert;
 }
 
 // The rows share an identity, and whether they have SQL.
 Transaction InsertTransaction(const Context& context, std::span<const NewRow* const> rows) {
   const Identity& identity = *rows.front()->filter->identity;
   const bool own = identity.role == context.login_role;
-  const std::string columns = Cat(
-      "id, worker_device_id, name, topic, table_id, ops, condition, written_condition, "
-      "diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position",
-      rows.front()->spec->conditions_sql.empty() ? "" : ", conditions_sql, conditions_params",
-      own ? ", completed" : "");
   std::vector<std::string_view> retried;
   bool temporary = true;
   for (const NewRow* row : rows) {
@@ -84,11 +145,7 @@ Transaction InsertTransaction(const Context& context, std::span<const NewRow* co
   }
   insert.patience = context.condition_timeout() + Millis(rows.size());
   insert.statements.push_back(ActAs(identity, own ? Millis(0) : insert.patience));
-  insert.statements.push_back(
-      {Cat("INSERT INTO postg_realtime.", own ? "all_subscriptions (" : "subscriptions (", columns,
-           ") SELECT ", columns,
-           " FROM pg_catalog.json_populate_recordset(NULL::postg_realtime.subscriptions, $1)"),
-       {Cat("[", Join(rows, ",", [own](const NewRow* row) { return RowJson(*row, own); }), "]")}});
+  insert.statements.push_back(InsertStatement(rows, own));
   return insert;
 }
 
