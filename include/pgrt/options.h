@@ -28,7 +28,7 @@ struct PGRT_EXPORT DeviceOptions {
   // Rotate the log and remove dead devices. Turn off if pg_cron does it.
   bool maintain = true;
   // The longest wait between reads of an idle log.
-  int64_t poll_interval_ms = 100;
+  int64_t poll_interval_ms = 200;
   // A page of the log or of initial rows ends at either limit, and holds at least one row.
   int64_t read_chunk_size = 5000;
   int64_t read_chunk_bytes = 4 << 20;

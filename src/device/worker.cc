@@ -24,7 +24,7 @@ Micros PollDelay(size_t events, Clock::duration idle, Millis longest) {
   constexpr Micros kLongestBusy{5000};
   if (events > 0)
     return std::min<Micros>({kShortest + Micros(100) * events, kLongestBusy, longest});
-  return std::min<Micros>(std::max(std::chrono::duration_cast<Micros>(idle) / 8, kShortest),
+  return std::min<Micros>(std::max(std::chrono::duration_cast<Micros>(idle) / 16, kShortest),
                           longest);
 }
 
