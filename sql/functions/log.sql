@@ -172,8 +172,8 @@ END
 $$;
 
 -- Reads the first `p_limit` of a window's events within a range of ids. The result is of no use if
--- it has a capped image. Being inlined, it sends rows as it finds them, at a third of the cost of
--- `read_log`; its locks are taken before its snapshot, so its progress shows any truncation.
+-- it has a capped image. Being inlined, it sends rows as it finds them, where `read_log` has to
+-- store them. Its locks are taken before its snapshot, so its progress shows any truncation.
 CREATE OR REPLACE FUNCTION postg_realtime.stream_log(
   p_device text, p_holder bigint, p_base pg_snapshot, p_target pg_snapshot, p_after bigint,
   p_through bigint, p_tables integer[], p_limit integer, p_image_bytes bigint

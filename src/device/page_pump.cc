@@ -178,8 +178,10 @@ std::vector<Subscriber*> PagePump::Distribute(const Lane& lane, const ReadReply&
       if (member->stream.get() != stream) {
         stream = member->stream.get();
         stream_parcels = &parcels[stream];
-        if (parcels.size() == 1)
+        // Usually there is only one stream.
+        if (parcels.size() == 1) {
           stream_parcels->reserve(std::max(matches.hits.size(), group.members.size()));
+        }
       }
       for (const PayloadRef& payload : payloads) stream_parcels->push_back({member, payload});
     }

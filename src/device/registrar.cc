@@ -248,7 +248,6 @@ void Registrar::Conclude(Attempt& attempt) {
   Request& request = *attempt.request;
   if (!attempt.ok()) {
     const Clock::time_point now = Clock::now();
-
     const bool patient = request.purpose == Purpose::kRebind ||
                          now - request.first_tried_at < context_.network_timeout();
     if (!absl::IsUnavailable(attempt.status) || !patient) return Refuse(request, attempt.status);

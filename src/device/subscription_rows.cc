@@ -48,7 +48,7 @@ constexpr InsertedColumn kInsertedColumns[] = {
     {"completed", "bool", &RowTexts::completed, InsertedColumn::When::kTrusted},
 };
 
-// The trigger that completes a row takes half the time of subscribing. So if the role is `trusted`,
+// The trigger that completes a row would double the server's work. So if the role is `trusted`,
 // being the device's own, an ordinary row is completed here.
 RowTexts TextsOf(const NewRow& row, bool trusted) {
   const SubscriptionSpec& spec = *row.spec;
