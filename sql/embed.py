@@ -17,7 +17,7 @@ def version_of(migration: Path) -> int:
 
 def main(output: Path, template: Path, parts: list[Path]) -> None:
     migrations = sorted((p for p in parts if p.parent.name == "migrations"), key=version_of)
-    functions = [p for p in parts if p.parent.name == "functions"]
+    functions = [p for p in parts if p.parent.parent.name == "functions"]
     version = version_of(migrations[-1])
     steps = "".join(
         f"IF installed < {version_of(m)} THEN\n{execute(m)}END IF;\n" for m in migrations

@@ -1,27 +1,19 @@
+sql_migrations = files(
+  'migrations/001_tables.sql',
+  'migrations/002_installation.sql',
+  'migrations/003_capture.sql',
+  'migrations/004_delays.sql',
+)
+sql_functions = []
+foreach folder : [
+  'base', 'log', 'catalog', 'capture', 'access', 'registry', 'admin', 'plain_reader',
+]
+  subdir('functions' / folder)
+endforeach
+
 embedded_sql = custom_target(
   'embedded_sql',
-  input: files(
-    'install.sql',
-    'migrations/001_tables.sql',
-    'functions/access.sql',
-    'functions/capture.sql',
-    'functions/capture_code.sql',
-    'functions/devices.sql',
-    'functions/epochs.sql',
-    'functions/grants.sql',
-    'functions/locks.sql',
-    'functions/log.sql',
-    'functions/maintenance.sql',
-    'functions/names.sql',
-    'functions/plain_reader.sql',
-    'functions/requirements.sql',
-    'functions/row_filters.sql',
-    'functions/snapshots.sql',
-    'functions/status.sql',
-    'functions/subscribable.sql',
-    'functions/subscriptions.sql',
-    'functions/table_changes.sql',
-  ),
+  input: [files('install.sql'), sql_migrations, sql_functions],
   output: 'embedded_sql.cc',
   command: [import('python').find_installation(), files('embed.py'), '@OUTPUT@', '@INPUT@'],
 )

@@ -8,7 +8,9 @@ if not doctest_dep.found() and not meson.get_compiler('cpp').has_header(
 endif
 
 test_sources = files('main.cc')
-foreach folder : ['support', 'delivery', 'recovery', 'matching', 'tables', 'access']
+foreach folder : [
+  'support', 'delivery', 'recovery', 'matching', 'tables', 'access', 'installation', 'connections',
+]
   subdir(folder)
 endforeach
 

@@ -112,6 +112,9 @@ class PGRT_EXPORT Batch {
   GapReason reason() const;
   // Why the subscription ended. OK unless the kind is `kError`.
   absl::Status error() const;
+  // Of `ready`: a limit on what this subscription can promise. Usually empty. Lives as long as the
+  // batch.
+  std::string_view warning() const;
 
   size_t size() const;
   // Requires `index < size()`.

@@ -174,6 +174,10 @@ std::string Batch::position() const {
 }
 GapReason Batch::reason() const { return payload_->reason; }
 absl::Status Batch::error() const { return payload_->error; }
+std::string_view Batch::warning() const {
+  if (kind() != BatchKind::kReady || !payload_->shape->table->policy) return "";
+  return payload_->shape->table->policy->warning;
+}
 size_t Batch::size() const { return payload_->items.size(); }
 
 std::string Batch::ToJson() const {
@@ -183,6 +187,7 @@ std::string Batch::ToJson() const {
   Append(json, ",\"kind\":\"", BatchKindName(kind()), "\"");
   if (payload_->position) Append(json, ",\"position\":\"", position(), "\"");
   if (kind() == BatchKind::kGap) Append(json, ",\"reason\":\"", GapReasonName(reason()), "\"");
+  if (!warning().empty()) Append(json, ",\"warning\":", internal::JsonString(warning()));
   if (kind() == BatchKind::kError) {
     const absl::Status& cause = payload_->error;
     Append(json, ",\"code\":\"", CodeName(cause.code()),

@@ -89,7 +89,8 @@ absl::Status Stream::SendInitial(Subscriber& subscriber, PayloadRef payload,
 }
 
 void Stream::SendReady(Subscriber& subscriber, const PositionRef& start) {
-  PayloadRef ready = MakeSignal(BatchKind::kReady, start);
+  auto ready = std::make_shared<const Payload>(
+      Payload{.kind = BatchKind::kReady, .position = start, .shape = subscriber.filter.shape});
   const Lock lock(mutex_);
   if (subscriber.ended) return;
   subscriber.floor = start;

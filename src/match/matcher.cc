@@ -86,6 +86,10 @@ absl::Status Matcher::Match(const FilterSet& filters, const Page& page, Matches&
     const absl::Status asked = AskConditions(filters, page, matches);
     if (absl::IsOutOfRange(asked)) continue;
     PGRT_RETURN_IF_ERROR(asked);
+    for (Hit& hit : matches.hits) {
+      const auto& policy = hit.entry->filter->shape->table->policy;
+      if (policy && policy->current_only) hit.before = Verdict::kNo;
+    }
     Inquiry policies(page, matches.hits, unreadable_);
     AddOpenVerdicts(policies, &Shape::policy_query, Verdict::kYes, matches);
     return Ask(policies, monitor_.policy_queries, matches);

@@ -45,7 +45,12 @@ Column ParseColumn(const Json& json) {
 }
 
 absl::StatusOr<Policy> ParsePolicy(const Json& json, const Table& table) {
-  Policy policy{json["sql"].text, json["columns"].is(Json::Type::kNull), json["columns"].strings()};
+  Policy policy{.sql = json["sql"].text,
+                .reads_whole_row = json["columns"].is(Json::Type::kNull),
+                .columns = json["columns"].strings(),
+                .version = json["version"].text,
+                .current_only = json["current_only"].is_true(),
+                .warning = json["warning"].text};
   if (policy.reads_whole_row) {
     for (const Column& column : table.columns) policy.columns.push_back(column.name);
   }

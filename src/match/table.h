@@ -46,6 +46,12 @@ struct Policy {
   std::string sql;
   bool reads_whole_row = false;
   std::vector<std::string> columns;
+  // Changes with the definitions of what `sql` calls.
+  std::string version;
+  // It looks the changed row itself up, so it can judge only the version that is current.
+  bool current_only = false;
+  // What the subscriber is told with `ready`. Empty if there is nothing to tell.
+  std::string warning;
 };
 
 // A subscribable table as one role saw it at one time. Immutable.

@@ -27,6 +27,11 @@ void LogNotice(void* monitor, const PGresult* notice) {
   }
 }
 
+absl::StatusOr<Result> LastOf(absl::StatusOr<Results> results) {
+  PGRT_RETURN_IF_ERROR(results.status());
+  return results->empty() ? Result() : std::move(results->back());
+}
+
 }  // namespace
 
 absl::StatusOr<Result> Connection::Run(const Transaction& transaction) {
@@ -53,8 +58,9 @@ std::vector<absl::StatusOr<Result>> Connection::RunAll(std::span<const Transacti
 void Connection::Send(std::span<const Transaction> transactions) {
   if (!EnsureOpen().ok()) return;
   for (const Transaction& transaction : transactions) {
-    Queue({transaction.writes ? "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE"
-                              : "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"});
+    Queue({Cat("BEGIN ISOLATION LEVEL ",
+               transaction.one_snapshot ? "REPEATABLE READ" : "READ COMMITTED",
+               transaction.writes ? " READ WRITE" : " READ ONLY")});
     for (const Statement& statement : transaction.statements) Queue(statement);
     // An error skips all up to the next sync, so the transaction's end must come after one, or it
     // would take the following transactions with it.
@@ -66,11 +72,13 @@ void Connection::Send(std::span<const Transaction> transactions) {
   }
 }
 
-absl::StatusOr<Result> Connection::Receive() {
+absl::StatusOr<Result> Connection::Receive() { return LastOf(ReceiveEach()); }
+
+absl::StatusOr<Results> Connection::ReceiveEach() {
   if (!raw_) return loss_;
   const Expected expected = expected_.front();
   expected_.pop_front();
-  absl::StatusOr<Result> outcome = Result();
+  absl::StatusOr<Results> outcome = Results();
   PGRT_RETURN_IF_ERROR(Collect(expected, outcome));
   if (!outcome.ok() && expected_.empty() && PQtransactionStatus(raw_.get()) != PQTRANS_IDLE) {
     // A failure here closes the connection, which rolls back as well.
@@ -85,10 +93,10 @@ absl::StatusOr<Result> Connection::Execute(const std::vector<Statement>& stateme
   for (const Statement& statement : statements) Queue(statement);
   Sync();
   if (!raw_) return loss_;
-  absl::StatusOr<Result> outcome = Result();
+  absl::StatusOr<Results> outcome = Results();
   PGRT_RETURN_IF_ERROR(Collect({1, patience}, outcome));
   if (!outcome.ok()) Close();
-  return outcome;
+  return LastOf(std::move(outcome));
 }
 
 void Connection::Close() {
@@ -138,7 +146,7 @@ void Connection::Sync() {
   if (raw_ && PQpipelineSync(raw_.get()) == 0) LoseToLibpq().IgnoreError();
 }
 
-absl::Status Connection::Collect(Expected expected, absl::StatusOr<Result>& outcome) {
+absl::Status Connection::Collect(Expected expected, absl::StatusOr<Results>& outcome) {
   while (expected.syncs > 0) {
     PGRT_RETURN_IF_ERROR(AwaitResult(expected.patience));
     Result result(PQgetResult(raw_.get()));
@@ -149,7 +157,7 @@ absl::Status Connection::Collect(Expected expected, absl::StatusOr<Result>& outc
         --expected.syncs;
         break;
       case PGRES_TUPLES_OK:
-        if (outcome.ok()) outcome = std::move(result);
+        if (outcome.ok()) outcome->push_back(std::move(result));
         break;
       case PGRES_FATAL_ERROR: {
         const std::string_view sqlstate = Diagnostic(result.get(), PG_DIAG_SQLSTATE);

@@ -43,6 +43,8 @@ class Connection {
   // The halves of `RunAll`. Call `Receive` once for each transaction, or else `Close`.
   void Send(std::span<const Transaction> transactions);
   absl::StatusOr<Result> Receive();
+  // Like `Receive`, but gives a result for each statement that returns rows.
+  absl::StatusOr<Results> ReceiveEach();
 
   // Runs statements inside, or to begin or end, a transaction of the caller's own. After an error
   // the connection is closed.
@@ -61,7 +63,7 @@ class Connection {
   void Queue(const Statement& statement);
   void Sync();
   // Returns a statement's error in `outcome`, and the connection's own as its result.
-  absl::Status Collect(Expected expected, absl::StatusOr<Result>& outcome);
+  absl::Status Collect(Expected expected, absl::StatusOr<Results>& outcome);
   absl::Status AwaitResult(Millis patience);
   absl::Status Lose(absl::Status cause);
   absl::Status LoseToLibpq();

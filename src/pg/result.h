@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace pgrt::internal {
 
@@ -49,6 +50,8 @@ class Result {
   };
   std::unique_ptr<PGresult, Clear> result_;
 };
+
+using Results = std::vector<Result>;
 
 }  // namespace pgrt::internal
 

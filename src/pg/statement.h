@@ -38,8 +38,8 @@ struct Statement {
   bool binary_result = false;
 };
 
-// Statements that run together at READ COMMITTED and leave no session state behind, so a pooler
-// may give each transaction another backend. Its result is that of the last statement with rows.
+// Statements that run together and leave no session state behind, so a pooler may give each
+// transaction another backend. Its result is that of the last statement with rows.
 struct Transaction {
   // Read-only, and rolled back.
   static Transaction Read(std::vector<Statement> statements) { return {std::move(statements)}; }
@@ -51,6 +51,8 @@ struct Transaction {
   bool writes = false;
   // How much longer than usual the server may stay silent over it.
   Millis patience{0};
+  // REPEATABLE READ instead of READ COMMITTED.
+  bool one_snapshot = false;
 };
 
 std::string QuoteIdentifier(std::string_view name);

@@ -44,7 +44,10 @@ BEGIN
      GRANT SELECT, DELETE, INSERT (
        id, worker_device_id, name, is_temporary, topic, table_id, ops, condition, written_condition,
        diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position
-     ) ON postg_realtime.subscriptions TO %1$s', role);
+     ) ON postg_realtime.subscriptions TO %1$s;
+     GRANT EXECUTE ON FUNCTION %2$s TO %1$s', role,
+    (SELECT string_agg('postg_realtime.' || name, ', ')
+     FROM unnest(postg_realtime.subscriber_functions()) name));
 END
 $$;
 
@@ -61,15 +64,7 @@ BEGIN
      GRANT SELECT ON migrations, config, history, libpgrt_witness, events, tables, active_devices
      TO %1$s;
      GRANT SELECT, INSERT, DELETE ON subscriptions, all_subscriptions TO %1$s;
-     GRANT EXECUTE ON FUNCTION
-       current_epoch, witnessed_epoch, sync_epoch, read_log, peek_log, prepare_stream_log,
-       stream_log, window_by_id, cap_image, log_progress, stale_tables, sync_table,
-       find_subscribable, access_digest, describe_table, permanent_subscriptions,
-       remove_temp_subscriptions, claim_device, heartbeat,
-       store_positions, release_device, maintain_events_table, status, mark_device_active,
-       skip_missed_events, read_plain_page, visible_plain_events, match_plain_events,
-       get_events_for_subscriptions
-     TO %1$s', role);
+     GRANT EXECUTE ON FUNCTION %2$s TO %1$s', role, array_to_string(device_functions(), ', '));
 END
 $$;
 

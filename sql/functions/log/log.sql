@@ -62,7 +62,7 @@ CREATE OR REPLACE FUNCTION postg_realtime.log_progress(
       p_target, p_reached, p_upper, (SELECT * FROM postg_realtime.witnessed_epoch()),
       EXISTS (SELECT FROM postg_realtime.active_devices
               WHERE name COLLATE "C" = p_device AND holder > p_holder),
-      lost, lost_id, resume)::text
+      lost, lost_id, resume)::text, NULL::text
   FROM postg_realtime.history
 $$;
 
@@ -151,7 +151,8 @@ BEGIN
     PERFORM require_primary();
   ELSIF p_tables <> '{}' AND window_end::text <> p_base::text THEN
     RETURN QUERY
-    SELECT id, xid, time, table_id, op, cap_image(old, p_image_bytes), cap_image(new, p_image_bytes)
+    SELECT id, xid, time, table_id, op, cap_image(old, p_image_bytes), cap_image(new, p_image_bytes),
+           NULL::text
     FROM window_by_xid(p_base, window_end) WHERE table_id = ANY (p_tables) LIMIT p_limit;
   END IF;
   RETURN QUERY SELECT * FROM log_progress(p_device, p_holder, window_end, NULL, NULL);
@@ -179,7 +180,7 @@ CREATE OR REPLACE FUNCTION postg_realtime.stream_log(
   p_through bigint, p_tables integer[], p_limit integer, p_image_bytes bigint
 ) RETURNS SETOF postg_realtime.events LANGUAGE sql STABLE AS $$
   (SELECT id, xid, time, table_id, op, postg_realtime.cap_image(old, p_image_bytes),
-          postg_realtime.cap_image(new, p_image_bytes)
+          postg_realtime.cap_image(new, p_image_bytes), NULL::text
    FROM postg_realtime.window_by_id(p_base, p_target, p_after, p_through, p_tables)
    ORDER BY id LIMIT p_limit)
   UNION ALL SELECT * FROM postg_realtime.log_progress(p_device, p_holder, p_target, NULL, NULL)

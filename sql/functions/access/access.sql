@@ -134,6 +134,7 @@ BEGIN
         'name', attname,
         'number', attnum,
         'camel', spellings->(attname::text)->1,
+        'json_cast', has_json_cast(atttypid),
         'captured', t.columns IS NULL OR attname = ANY (t.columns),
         'readable', has_column_privilege(reader, c.oid, attnum, 'SELECT'))
       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped

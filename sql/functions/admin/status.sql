@@ -36,19 +36,9 @@ SET jit = off AS $$
       coalesce(permanent, 0) AS permanent_subscriptions
     FROM active_devices FULL JOIN counts USING (name) LEFT JOIN held USING (name), config
   ), problems(problem) AS (
-    SELECT format('table %s is not captured reliably: %s', relation, trouble)
-    FROM tables t, LATERAL (SELECT CASE
-      WHEN NOT active THEN problem
-      WHEN NOT (table_layout(t)->'enabled')::boolean
-        THEN 'its triggers are disabled; enable them, or call make_subscribable again'
-      WHEN digest = table_digest(relation) THEN problem
-      ELSE lost_capture(t) END) found(trouble)
-    WHERE trouble IS NOT NULL AND EXISTS (SELECT FROM pg_class WHERE oid = relation)
+    SELECT capture_problems()
     UNION ALL
-    SELECT format('table %s is commented as subscribable but is not captured: %s', stale::regclass,
-      coalesce(capture_obstacle(stale),
-               format('start a device, and grant %s TRIGGER on the table', schema_owner())))
-    FROM stale_tables() stale WHERE NOT EXISTS (SELECT FROM tables WHERE relation = stale AND active)
+    SELECT delay_problems()
     UNION ALL
     SELECT format('maintenance is overdue: it last ran %s ago; run a device, pgrt maintain or pg_cron',
                   date_trunc('second', now() - maintained_at))

@@ -1,0 +1,4 @@
+sql_functions += files(
+  'grants.sql',
+  'status.sql',
+)

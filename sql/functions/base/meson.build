@@ -1,0 +1,5 @@
+sql_functions += files(
+  'locks.sql',
+  'requirements.sql',
+  'snapshots.sql',
+)

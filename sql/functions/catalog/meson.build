@@ -1,0 +1,4 @@
+sql_functions += files(
+  'json_casts.sql',
+  'names.sql',
+)

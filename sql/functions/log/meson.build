@@ -1,0 +1,5 @@
+sql_functions += files(
+  'epochs.sql',
+  'log.sql',
+  'maintenance.sql',
+)

@@ -1,0 +1,19 @@
+-- The functions that the library calls, by who must be allowed to.
+
+-- Under a subscriber's role. None of them has rights of its own.
+CREATE OR REPLACE FUNCTION postg_realtime.subscriber_functions() RETURNS text[]
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT '{json_or_text}'::pg_catalog.text[]
+$$;
+
+-- Under the device's role, which may subscribe too.
+CREATE OR REPLACE FUNCTION postg_realtime.device_functions() RETURNS text[]
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT subscriber_functions() || '{
+    current_epoch, witnessed_epoch, sync_epoch, read_log, peek_log, prepare_stream_log, stream_log,
+    window_by_id, cap_image, log_progress, stale_tables, sync_table, find_subscribable,
+    access_digest, describe_table, permanent_subscriptions, remove_temp_subscriptions, claim_device,
+    heartbeat, report_delays, store_positions, release_device, maintain_events_table, status,
+    mark_device_active, skip_missed_events, read_plain_page, visible_plain_events,
+    match_plain_events, get_events_for_subscriptions}'::text[]
+$$;

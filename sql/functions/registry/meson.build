@@ -1,0 +1,6 @@
+sql_functions += files(
+  'callable.sql',
+  'delays.sql',
+  'devices.sql',
+  'subscriptions.sql',
+)
