@@ -50,6 +50,8 @@ class Connection {
   // the connection is closed.
   absl::StatusOr<Result> Execute(const std::vector<Statement>& statements, Millis patience);
 
+  // Connects now, if need be, rather than on first use.
+  absl::Status EnsureOpen();
   bool connected() const { return raw_ != nullptr; }
   void Close();
 
@@ -59,7 +61,6 @@ class Connection {
     Millis patience;
   };
 
-  absl::Status EnsureOpen();
   void Queue(const Statement& statement);
   void Sync();
   // Returns a statement's error in `outcome`, and the connection's own as its result.

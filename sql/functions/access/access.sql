@@ -161,3 +161,17 @@ BEGIN
     FROM tables t WHERE id = p_table_id);
 END
 $$;
+
+-- `access_digest` for several tables.
+CREATE OR REPLACE FUNCTION postg_realtime.access_digests(p_table_ids integer[])
+RETURNS TABLE (table_id integer, digest text)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT id, access_digest(id) FROM unnest(p_table_ids) id
+$$;
+
+-- For each role, a digest that changes whenever `describe_table` might for that role.
+CREATE OR REPLACE FUNCTION postg_realtime.role_digests(p_table_id integer, p_roles name[])
+RETURNS TABLE (role name, digest text)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT unnest(p_roles), access_digest(p_table_id)
+$$;

@@ -12,7 +12,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS 
   SELECT subscriber_functions() || '{
     current_epoch, witnessed_epoch, sync_epoch, read_log, peek_log, prepare_stream_log, stream_log,
     window_by_id, cap_image, log_progress, stale_tables, sync_table, find_subscribable,
-    access_digest, describe_table, permanent_subscriptions, remove_temp_subscriptions, claim_device,
+    access_digest, access_digests, role_digests, describe_table, permanent_subscriptions,
+    remove_temp_subscriptions, claim_device,
     heartbeat, report_delays, store_positions, release_device, maintain_events_table, status,
     mark_device_active, skip_missed_events, read_plain_page, visible_plain_events,
     match_plain_events, get_events_for_subscriptions}'::text[]
