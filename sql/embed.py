@@ -1,6 +1,6 @@
 """Joins the SQL into one install statement and writes it as a C++ source file.
 
-Usage: embed.py OUTPUT TEMPLATE PART...
+Usage: embed.py OUTPUT TEMPLATE UPGRADE_LOCKS PART...
 """
 
 import sys
@@ -15,7 +15,7 @@ def version_of(migration: Path) -> int:
     return int(migration.name.split("_")[0])
 
 
-def main(output: Path, template: Path, parts: list[Path]) -> None:
+def main(output: Path, template: Path, upgrade_locks: Path, parts: list[Path]) -> None:
     migrations = sorted((p for p in parts if p.parent.name == "migrations"), key=version_of)
     functions = [p for p in parts if p.parent.parent.name == "functions"]
     version = version_of(migrations[-1])
@@ -25,6 +25,7 @@ def main(output: Path, template: Path, parts: list[Path]) -> None:
     script = (
         template.read_text(encoding="utf-8")
         .replace("@VERSION@", str(version))
+        .replace("@UPGRADE_LOCKS@", execute(upgrade_locks))
         .replace("@MIGRATIONS@", steps)
         .replace("@FUNCTIONS@", "".join(execute(f) for f in functions))
     )
@@ -37,4 +38,5 @@ def main(output: Path, template: Path, parts: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), [Path(name) for name in sys.argv[3:]])
+    paths = [Path(name) for name in sys.argv[1:]]
+    main(paths[0], paths[1], paths[2], paths[3:])

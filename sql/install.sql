@@ -6,6 +6,7 @@ DECLARE
   caller_role text := pg_catalog.current_setting('role');
   caller_path text := pg_catalog.current_setting('search_path');
   caller_checks text := pg_catalog.current_setting('check_function_bodies');
+  caller_timeout text := pg_catalog.current_setting('lock_timeout');
   schema_owner name;
   publication name;
 BEGIN
@@ -46,6 +47,9 @@ BEGIN
     PERFORM set_config('role', coalesce(schema_owner, current_user), true);
     -- Functions may call those that are defined after them.
     PERFORM set_config('check_function_bodies', 'off', true);
+    IF installed > 0 THEN
+@UPGRADE_LOCKS@
+    END IF;
 
 @MIGRATIONS@
 @FUNCTIONS@
@@ -54,6 +58,7 @@ BEGIN
     -- Has each table's capture functions generated again.
     UPDATE postg_realtime.tables SET digest = NULL;
     PERFORM set_config('check_function_bodies', caller_checks, true);
+    PERFORM set_config('lock_timeout', caller_timeout, true);
     PERFORM set_config('role', caller_role, true);
   END IF;
 

@@ -13,7 +13,7 @@ endforeach
 
 embedded_sql = custom_target(
   'embedded_sql',
-  input: [files('install.sql'), sql_migrations, sql_functions],
+  input: [files('install.sql', 'upgrade_locks.sql'), sql_migrations, sql_functions],
   output: 'embedded_sql.cc',
   command: [import('python').find_installation(), files('embed.py'), '@OUTPUT@', '@INPUT@'],
 )

@@ -12,6 +12,12 @@ absl::Status ExplainDenial(const absl::Status& cause, std::string_view remedy) {
   return Restate(cause, cause.code(), Cat(Message(cause), "; ", remedy));
 }
 
+absl::Status RunInstallScript(Connection& connection) {
+  Transaction install = Transaction::Write({{kInstallScript}});
+  install.patience = kDdlPatience;
+  return connection.Run(install).status();
+}
+
 absl::Status CheckVersion(Connection& connection) {
   PGRT_ASSIGN_OR_RETURN(
       const Result versions,
@@ -84,7 +90,7 @@ absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions
         "libpgrt is not installed in this database; run pgrt install, or set the option install");
   }
   const absl::Status suitable =
-      options.install ? connection.Write(kInstallScript).status() : CheckVersion(connection);
+      options.install ? RunInstallScript(connection) : CheckVersion(connection);
   if (!server.installed) PGRT_RETURN_IF_ERROR(suitable);
   PGRT_RETURN_IF_ERROR(ExplainDenial(
       suitable,

@@ -9,7 +9,7 @@
 
 namespace pgrt::internal {
 
-// How long the SQL may keep trying for the locks that trigger DDL needs.
+// How long the SQL may keep trying for the locks that an upgrade or trigger DDL needs.
 inline constexpr Millis kDdlPatience{15000};
 
 // What a connection finds at the other end. A plain value type.
