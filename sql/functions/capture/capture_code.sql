@@ -9,105 +9,59 @@
 -- Every expression and SET clause adds about 3% to the cost of capturing a one-row write. So each
 -- operation has a function of its own, which fixes only the settings that its columns depend on.
 
--- A type, and those that it is made of at any depth.
-CREATE OR REPLACE FUNCTION postg_realtime.reached_types(p_type oid) RETURNS oid[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-  IF p_type < 16384 THEN
-    RETURN ARRAY[p_type];
-  END IF;
-  RETURN ARRAY(
-    WITH RECURSIVE reached(type) AS (
-      SELECT p_type
-      UNION
-      SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(
-        SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0))
-      FROM reached JOIN pg_type ON oid = type)
-    SELECT type FROM reached);
-END
-$$;
-
--- Whether making an image could run code that the schema's owner has no reason to trust.
-CREATE OR REPLACE FUNCTION postg_realtime.may_run_foreign_code(p_table regclass) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  SELECT EXISTS (
-    SELECT FROM pg_class c, unnest(reached_types(reltype)) type JOIN pg_type t ON t.oid = type
-    WHERE c.oid = p_table AND t.oid >= 16384 AND (
-      NOT pg_has_role(typowner, schema_owner(), 'USAGE')
-      OR EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid AND casttarget = 'json'::regtype)))
-$$;
-
--- Whether no setting but `timezone` and `extra_float_digits` affects a type's JSON.
-CREATE OR REPLACE FUNCTION postg_realtime.is_plain_type(p_type oid) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-BEGIN
-  RETURN EXISTS (
-    SELECT FROM pg_type WHERE oid = p_type AND (
-      typtype = 'e'
-      OR oid = ANY ('{bool, int2, int4, int8, numeric, float4, float8, text, varchar, bpchar, name,
-                      uuid, json, jsonb, date, time, timetz, timestamp, timestamptz, inet, cidr,
-                      macaddr, bit, varbit, tsvector, int4range, int8range, numrange}'::regtype[])
-      OR CASE WHEN typtype = 'd' THEN is_plain_type(typbasetype)
-              WHEN typcategory = 'A' THEN is_plain_type(typelem) END));
-END
-$$;
-
--- The SET clauses that fix the form of a table's images.
-CREATE OR REPLACE FUNCTION postg_realtime.image_settings(p_table regclass, p_staged boolean)
-RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  SELECT concat('SET timezone = ''UTC'' SET extra_float_digits = 1',
-    CASE WHEN p_staged OR NOT bool_and(is_plain_type(atttypid)) THEN
-      ' SET datestyle = ''ISO'' SET intervalstyle = postgres SET bytea_output = hex
-        SET lc_monetary = ''C'' SET quote_all_identifiers = off' END)
-  FROM pg_attribute WHERE attrelid = p_table AND attnum > 0 AND NOT attisdropped
-$$;
-
--- PL/pgSQL that sets `old_image` or `new_image` from the record `p_row`, or NULL if `to_json` alone
--- will do. Naming columns is needed for a column list and for virtual columns. That code goes stale
--- with the next ALTER TABLE, so it falls back on slower ways until the change is noticed, and never
--- fails the write.
-CREATE OR REPLACE FUNCTION postg_realtime.image_statement(p_table postg_realtime.tables, p_row text)
-RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO'
-SET intervalstyle = postgres SET extra_float_digits = 1 AS $$
-  SELECT CASE WHEN p_table.columns IS NOT NULL OR bool_or(attgenerated = 'v')
-    THEN format(
-      'BEGIN
-         %1$s_image := (SELECT to_json(image.*) FROM (SELECT %2$s) image);
-       EXCEPTION WHEN OTHERS THEN
-         BEGIN
-           %1$s_image := coalesce((
-             SELECT json_object_agg(key, value) FROM json_each(to_json(%1$s))
-             WHERE key = ANY (%3$L::text[])), ''{}'');
-         EXCEPTION WHEN OTHERS THEN
-           %1$s_image := ''{}'';
-         END;
-       END;',
-      p_row,
-      string_agg(CASE attgenerated
-        WHEN 'v' THEN format('(SELECT (%s)::%s FROM (SELECT %s.*) stored) AS %I',
-          (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-           WHERE adrelid = attrelid AND adnum = attnum),
-          format_type(atttypid, atttypmod), p_row, attname)
-        ELSE format('%s.%I', p_row, attname) END, ', ' ORDER BY attnum),
-      array_agg(attname) FILTER (WHERE attgenerated <> 'v'))
-    END
-  FROM pg_attribute
-  WHERE attrelid = p_table.relation AND attnum > 0 AND NOT attisdropped
-    AND (p_table.columns IS NULL OR attname = ANY (p_table.columns))
-$$;
-
--- PL/pgSQL that appends a row change to the current log table. The images are given as expressions.
-CREATE OR REPLACE FUNCTION postg_realtime.append_statement(p_table_id integer, p_op "char",
-                                                           p_old text, p_new text)
+-- An expression for the table that the functions belong to. It is a constant by the time it runs.
+CREATE OR REPLACE FUNCTION postg_realtime.own_table_expression(p_table postg_realtime.tables)
 RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT format('postg_realtime.captured_table(%s, %L::regclass, %L)', p_table.id,
+                p_table.relation::oid, 'postg_realtime.tables'::regclass::oid)
+$$;
+
+-- PL/pgSQL that lets only the usual write go on: one to the table or to a known partition, whose
+-- columns still fit the function. That takes one comparison. A trigger that was copied to another
+-- table runs `p_if_stray`, and a write that no longer fits runs `p_if_unfit`.
+CREATE OR REPLACE FUNCTION postg_realtime.gate_statement(p_table postg_realtime.tables, p_op text,
+                                                         p_if_stray text, p_if_unfit text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  own_table text := own_table_expression(p_table);
+  fits text := format('postg_realtime.fits_capture(%s, %L)', own_table,
+                      user_typed_columns(p_table.relation));
+  unusual text := format('TG_RELID <> coalesce(CASE WHEN %s THEN %s END, 0)', fits, own_table);
+  note_first_row text;
+BEGIN
+  IF (SELECT relkind FROM pg_class WHERE oid = p_table.relation) = 'p' THEN
+    -- A multirange is searched by bisection.
+    unusual := format(
+      'NOT TG_RELID::bigint <@ CASE WHEN %s AND ''postg_realtime.tables''::regclass::oid = %L
+         THEN %L ELSE ''{}''::int8multirange END',
+      fits, 'tables'::regclass::oid,
+      (SELECT range_agg(int8range(relid::bigint, relid::bigint, '[]'))
+       FROM unnest(table_tree(p_table.relation)) relid));
+    note_first_row := CASE p_op WHEN 'insert' THEN format(
+      'IF NEW.ctid = ''(0,1)'' THEN
+         PERFORM postg_realtime.note_first_row(%s, TG_RELID, TG_NAME);
+       END IF;', p_table.id) END;
+  END IF;
+  RETURN format(
+    'IF (%s) THEN
+       IF NOT postg_realtime.is_part_of(TG_RELID, %s) THEN %s RETURN NEW; END IF;
+       %s
+       IF NOT %s THEN %s RETURN NEW; END IF;
+     END IF;', unusual, own_table, p_if_stray, note_first_row, fits, p_if_unfit);
+END
+$$;
+
+-- PL/pgSQL that appends a row change to the current log table. `p_values` are expressions for the
+-- log's columns from `table_id` on.
+CREATE OR REPLACE FUNCTION postg_realtime.append_statement(p_values text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format(
     'slot := pg_sequence_last_value(''postg_realtime.current_slot'');
      IF slot > 1 THEN IF slot = 3 THEN %1$s3 %2$s ELSE %1$s2 %2$s END IF;
      ELSIF slot = 1 THEN %1$s1 %2$s ELSE %1$s0 %2$s END IF;',
     'INSERT INTO postg_realtime.events_',
     format('VALUES (nextval(''postg_realtime.event_ids''), pg_current_xact_id(), clock_timestamp(),
-                    %s, %L, %s, %s);', p_table_id, p_op, coalesce(p_old, 'NULL'),
-           coalesce(p_new, 'NULL')))
+                    %s);', p_values))
 $$;
 
 -- Postgres ignores an AFTER trigger's result. NEW, unlike NULL, is no expression to prepare.
@@ -138,44 +92,66 @@ CREATE OR REPLACE FUNCTION postg_realtime.row_functions_ddl(p_table postg_realti
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
   suffix text := format('_%s_%s', p_table.id, p_op);
-  settings text := image_settings(p_table.relation, p_staged);
+  sides text[] := CASE p_op WHEN 'insert' THEN '{new}' WHEN 'delete' THEN '{old}'
+                            ELSE '{old,new}' END;
+  table_and_op text := format('%s, %L', p_table.id, translate(left(p_op, 1), 'iud', 'IUD'));
+  make_extra text := extra_statement(p_table, sides);
   make_images text;
-  images jsonb;
+  -- The two images as expressions, for the usual write and for one that no longer fits.
+  images text;
+  careful_images text;
+  gate text;
   append text;
 BEGIN
   -- Staged images are cleared again, as they may hold columns that the writer cannot read.
   SELECT string_agg(concat(statement, CASE WHEN p_staged THEN format(
-           '%1$s_image := set_config(''postg_realtime.%1$s'', %2$s, true);', side, image) END), ''),
-         jsonb_object_agg(side, CASE WHEN p_staged THEN format(
-           'current_setting(''postg_realtime.%1$s'', true)
-              || set_config(''postg_realtime.%1$s'', '''', true)', side) ELSE image END)
-  INTO make_images, images
-  FROM (VALUES ('old', 'insert'), ('new', 'delete')) sides(side, absent_from),
-    image_statement(p_table, side) statement,
-    format(CASE WHEN statement IS NULL THEN 'to_json(%s)::text' ELSE '%s_image' END, side) image
-  WHERE p_op <> absent_from;
+           '%1$s_image := set_config(''postg_realtime.%1$s'', %1$s_image, true);', side) END), '')
+           FILTER (WHERE side = ANY (sides)),
+         string_agg(CASE WHEN side <> ALL (sides) THEN 'NULL'
+           WHEN p_staged THEN format('current_setting(''postg_realtime.%1$s'', true)
+                                        || set_config(''postg_realtime.%1$s'', '''', true)', side)
+           WHEN statement IS NULL THEN format('to_json(%s)::text', side)
+           ELSE side || '_image' END, ', ' ORDER BY side DESC),
+         string_agg(CASE WHEN side <> ALL (sides) THEN 'NULL' ELSE
+           format('postg_realtime.careful_image(%s, TG_RELID, %L)', side, p_table.columns) END,
+           ', ' ORDER BY side DESC)
+  INTO make_images, images, careful_images
+  FROM unnest('{old,new}'::text[]) side, image_statement(p_table, side, p_staged) statement;
 
-  append := append_statement(p_table.id, translate(p_op, 'iud', 'IUD')::"char", images->>'old',
-                             images->>'new');
+  gate := gate_statement(p_table, p_op,
+    CASE WHEN p_staged THEN format('PERFORM %s;', images) END,
+    format('PERFORM postg_realtime.append_row(%s, %s,
+              postg_realtime.careful_extra(OLD, NEW, %L, postg_realtime.cast_columns(%s, %L)));',
+           table_and_op, CASE WHEN p_staged THEN images ELSE careful_images END, sides,
+           own_table_expression(p_table), p_table.columns));
+  append := CASE WHEN make_extra IS NULL THEN append_statement(table_and_op || ', ' || images)
+    ELSE format('DECLARE extra_texts text; BEGIN %s %s END;', make_extra,
+                append_statement(table_and_op || ', ' || images || ', extra_texts')) END;
+
   IF p_staged THEN
-    RETURN trigger_function_ddl('image' || suffix, settings, make_images)
-      || trigger_function_ddl('capture' || suffix, 'SECURITY DEFINER', append);
+    RETURN trigger_function_ddl('image' || suffix, print_settings(true), make_images)
+      || trigger_function_ddl('capture' || suffix,
+           'SECURITY DEFINER ' || CASE WHEN make_extra IS NULL THEN '' ELSE print_settings(true) END,
+           gate || append);
   END IF;
-  RETURN trigger_function_ddl('capture' || suffix, 'SECURITY DEFINER ' || settings,
-                              make_images || append);
+  RETURN trigger_function_ddl('capture' || suffix,
+    'SECURITY DEFINER ' || print_settings(EXISTS (
+      SELECT FROM pg_attribute WHERE attrelid = p_table.relation AND attnum > 0
+        AND NOT attisdropped AND NOT is_plain_type(atttypid))),
+    gate || make_images || append);
 END
 $$;
 
--- The trigger's argument is T on the table itself and G on a partition. A partition's trigger is
--- silent if it is detached, or if the whole table was truncated and this transaction has written
--- nothing since.
-CREATE OR REPLACE FUNCTION postg_realtime.truncate_function_ddl(p_table_id integer) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  SELECT trigger_function_ddl(format('capture_%s_truncate', p_table_id), 'SECURITY DEFINER', format(
-    'IF TG_ARGV[0] = ''T'' THEN
+-- Truncating the table is a truncate, and one of its partitions a gap, unless the whole table was
+-- truncated and this transaction has written nothing since. A detached partition keeps its trigger,
+-- which is then as silent as one that was copied.
+CREATE OR REPLACE FUNCTION postg_realtime.truncate_function_ddl(p_table postg_realtime.tables)
+RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT trigger_function_ddl(format('capture_%s_truncate', p_table.id), 'SECURITY DEFINER', format(
+    'IF TG_RELID = %2$s THEN
        PERFORM set_config(''postg_realtime.truncated_%1$s'',
                           postg_realtime.append_event(%1$s, ''T'')::text, true);
-     ELSIF pg_partition_root(TG_RELID) <> TG_RELID THEN
+     ELSIF postg_realtime.is_part_of(TG_RELID, %2$s) THEN
        IF current_setting(''postg_realtime.truncated_%1$s'', true) <> '''' THEN
          IF current_setting(''postg_realtime.truncated_%1$s'')
              = currval(''postg_realtime.event_ids'')::text THEN
@@ -183,13 +159,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
          END IF;
        END IF;
        PERFORM postg_realtime.append_event(%1$s, ''G'');
-     END IF;', p_table_id))
+     END IF;', p_table.id, own_table_expression(p_table)))
 $$;
 
 CREATE OR REPLACE FUNCTION postg_realtime.capture_functions_ddl(p_table postg_realtime.tables,
                                                                 p_staged boolean)
 RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  SELECT truncate_function_ddl(p_table.id) || string_agg(row_functions_ddl(p_table, op, p_staged), '')
+  SELECT truncate_function_ddl(p_table) || string_agg(row_functions_ddl(p_table, op, p_staged), '')
   FROM unnest('{insert,update,delete}'::text[]) op
 $$;
 

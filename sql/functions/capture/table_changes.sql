@@ -66,6 +66,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
         'name', attname, 'type', ARRAY[atttypid::bigint, atttypmod, attcollation::bigint],
         'version', xmin::text, 'virtual', attgenerated = 'v',
         'plain', postg_realtime.is_plain_type(atttypid),
+        'json_cast', postg_realtime.has_json_cast(atttypid),
         'expression', (SELECT md5(adbin::text) FROM pg_attrdef
                        WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> ''),
         'labels', (SELECT coalesce(jsonb_object_agg(oid, enumlabel), '{}') FROM pg_enum
@@ -96,16 +97,6 @@ RETURNS void LANGUAGE sql SET search_path = pg_catalog, postg_realtime, pg_temp 
   WHERE t.id = p_table.id AND c.oid = t.relation
 $$;
 
--- Whether a partition was created as one and never truncated, so that all its rows were captured.
--- ATTACH rewrites the column entries, which then no longer date from the row type's command.
-CREATE OR REPLACE FUNCTION postg_realtime.was_born_a_partition(p_partition oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-  SELECT EXISTS (
-    SELECT FROM pg_class c JOIN pg_type t ON t.oid = reltype JOIN pg_attribute a ON attrelid = c.oid
-    WHERE c.oid = p_partition AND relfilenode IN (0, c.oid) AND attnum > 0 AND NOT attisdropped
-      AND a.xmin = t.xmin AND a.cmin = t.cmin)
-$$;
-
 -- Appends the gap, if any, that a change of layout calls for. Writes: the log.
 CREATE OR REPLACE FUNCTION postg_realtime.announce_layout(p_table postg_realtime.tables,
                                                           p_layout jsonb)
@@ -125,7 +116,7 @@ BEGIN
       OR disagree(was->'unguarded', p_layout->'files')
       OR NOT (p_layout->'partitions') @> (was->'partitions')
       OR EXISTS (SELECT FROM jsonb_array_elements_text(p_layout->'partitions') p
-                 WHERE NOT (was->'partitions') ? p AND NOT was_born_a_partition(p::oid)) THEN
+                 WHERE NOT (was->'partitions') ? p AND brought_rows(p_table.id, p::oid)) THEN
     PERFORM append_event(p_table.id, 'G');
     RETURN;
   END IF;
@@ -140,7 +131,8 @@ BEGIN
     -- A new column matters if it was captured wrongly, or has the name of a dropped one.
     WHEN o.value IS NULL THEN listed OR plain AND n.value->'plain' = 'false' OR jsonb_path_exists(
       was, '$.columns.* ? (@.name == $name)', jsonb_build_object('name', name))
-    ELSE o.value - '{version,labels}'::text[] <> n.value - '{version,labels}'::text[]
+    -- A layout that an earlier release stored lacks some keys.
+    ELSE disagree(o.value - '{version,labels}'::text[], n.value)
       OR NOT (n.value->'labels') @> (o.value->'labels')
       -- ALTER TYPE ... USING can rewrite values and keep their type.
       OR o.value->'version' <> n.value->'version' AND disagree(was->'files', p_layout->'files')
@@ -201,6 +193,7 @@ BEGIN
         WHERE value->>'name' = ANY (t.columns) AND layout->'columns' ? key ORDER BY 1);
     END IF;
   END IF;
+  DELETE FROM first_rows WHERE table_id = t.id;
 
   t.problem := NULL;
   BEGIN

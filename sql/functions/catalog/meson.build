@@ -1,4 +1,5 @@
 sql_functions += files(
   'json_casts.sql',
   'names.sql',
+  'types.sql',
 )
