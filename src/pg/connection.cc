@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -19,12 +20,6 @@ std::string_view Diagnostic(const PGresult* result, int field) {
 std::string ServerMessage(const PGresult* result) {
   const std::string_view hint = Diagnostic(result, PG_DIAG_MESSAGE_HINT);
   return Cat(Diagnostic(result, PG_DIAG_MESSAGE_PRIMARY), hint.empty() ? "" : ". ", hint);
-}
-
-void LogNotice(void* monitor, const PGresult* notice) {
-  if (Diagnostic(notice, PG_DIAG_SEVERITY_NONLOCALIZED) == "WARNING") {
-    static_cast<Monitor*>(monitor)->Log(LogLevel::kWarning, ServerMessage(notice));
-  }
 }
 
 absl::StatusOr<Result> LastOf(absl::StatusOr<Results> results) {
@@ -58,17 +53,22 @@ std::vector<absl::StatusOr<Result>> Connection::RunAll(std::span<const Transacti
 void Connection::Send(std::span<const Transaction> transactions) {
   if (!EnsureOpen().ok()) return;
   for (const Transaction& transaction : transactions) {
-    Queue({Cat("BEGIN ISOLATION LEVEL ",
-               transaction.one_snapshot ? "REPEATABLE READ" : "READ COMMITTED",
-               transaction.writes ? " READ WRITE" : " READ ONLY")});
-    for (const Statement& statement : transaction.statements) Queue(statement);
+    statements_on_our_timeout_ = 0;
+    QueueTimed({Cat("BEGIN ISOLATION LEVEL ",
+                    transaction.one_snapshot ? "REPEATABLE READ" : "READ COMMITTED",
+                    transaction.writes ? " READ WRITE" : " READ ONLY")},
+               transaction.patience);
+    for (const Statement& statement : transaction.statements) {
+      QueueTimed(statement, transaction.patience);
+    }
     // An error skips all up to the next sync, so the transaction's end must come after one, or it
     // would take the following transactions with it.
     const bool followed = &transaction != &transactions.back();
     if (followed) Sync();
     Queue({transaction.writes ? "COMMIT" : "ROLLBACK"});
     Sync();
-    if (raw_) expected_.push_back({followed ? 2 : 1, transaction.patience});
+    if (!raw_) return;
+    expected_.push_back({followed ? 2 : 1, transaction.patience, statements_on_our_timeout_});
   }
 }
 
@@ -81,34 +81,46 @@ absl::StatusOr<Results> Connection::ReceiveEach() {
   absl::StatusOr<Results> outcome = Results();
   PGRT_RETURN_IF_ERROR(Collect(expected, outcome));
   if (!outcome.ok() && expected_.empty() && PQtransactionStatus(raw_.get()) != PQTRANS_IDLE) {
-    // A failure here closes the connection, which rolls back as well.
-    Execute({{"ROLLBACK"}}, Millis(0)).IgnoreError();
+    // Closing rolls back as well.
+    if (!Exchange({{"ROLLBACK"}}).ok()) Close();
   }
   return outcome;
 }
 
 absl::StatusOr<Result> Connection::Execute(const std::vector<Statement>& statements,
                                            Millis patience) {
-  if (!raw_ || PQtransactionStatus(raw_.get()) == PQTRANS_IDLE) PGRT_RETURN_IF_ERROR(EnsureOpen());
-  for (const Statement& statement : statements) Queue(statement);
+  bool in_transaction = raw_ && PQtransactionStatus(raw_.get()) != PQTRANS_IDLE;
+  if (!in_transaction) {
+    PGRT_RETURN_IF_ERROR(EnsureOpen());
+    timing_ = {};
+  }
+  statements_on_our_timeout_ = 0;
+  for (const Statement& statement : statements) {
+    in_transaction = in_transaction || statement.sql.starts_with("BEGIN");
+    if (in_transaction) {
+      QueueTimed(statement, patience);
+    } else {
+      Queue(statement);
+    }
+  }
   Sync();
   if (!raw_) return loss_;
   absl::StatusOr<Results> outcome = Results();
-  PGRT_RETURN_IF_ERROR(Collect({1, patience}, outcome));
+  PGRT_RETURN_IF_ERROR(Collect({1, patience, statements_on_our_timeout_}, outcome));
   if (!outcome.ok()) Close();
   return LastOf(std::move(outcome));
 }
 
 void Connection::Close() {
+  const bool idle = expected_.empty() && PQtransactionStatus(raw_.get()) == PQTRANS_IDLE;
+  if (backend_ && !idle) abandoned_ = backend_;
+  backend_.reset();
   raw_.reset();
   expected_.clear();
 }
 
 absl::Status Connection::EnsureOpen() {
-  // An idle connection has something to read only if the server has ended it.
-  if (raw_ && WaitFor(PQsocket(raw_.get()), POLLIN, nullptr, {}) != 0) {
-    Lose(absl::UnavailableError("the server closed the connection")).IgnoreError();
-  }
+  if (raw_ && expected_.empty()) ReadWhileIdle();
   if (raw_) return absl::OkStatus();
   auto dialled = Dial(dsn_, silence_limit_, stop_);
   if (proven_ && absl::IsPermissionDenied(dialled.status())) {
@@ -116,16 +128,104 @@ absl::Status Connection::EnsureOpen() {
   }
   if (!dialled.ok()) return loss_ = dialled.status();
   raw_ = *std::move(dialled);
-  PQsetNoticeReceiver(raw_.get(), LogNotice, &monitor_);
-  if (PQsetnonblocking(raw_.get(), 1) != 0 || PQenterPipelineMode(raw_.get()) == 0) {
-    return LoseToLibpq();
-  }
-  if (!loss_.ok()) ++monitor_.reconnects;
+  const bool was_lost = !loss_.ok();
+  if (absl::Status started = StartSession(); !started.ok()) return Lose(std::move(started));
+  if (was_lost) ++monitor_.reconnects;
   loss_ = absl::OkStatus();
   return loss_;
 }
 
+void Connection::ReadWhileIdle() {
+  while (WaitFor(PQsocket(raw_.get()), POLLIN, nullptr, {}) != 0) {
+    const bool open = PQconsumeInput(raw_.get()) != 0;
+    // Parses the input.
+    PQisBusy(raw_.get());
+    if (!open || server_is_closing_) {
+      Lose(absl::UnavailableError("the server closed the connection")).IgnoreError();
+      return;
+    }
+  }
+}
+
+absl::Status Connection::StartSession() {
+  server_is_closing_ = false;
+  input_ = {};
+  timing_ = {};
+  PQsetNoticeReceiver(raw_.get(), OnNotice, this);
+  if (PQsetnonblocking(raw_.get(), 1) != 0 || PQenterPipelineMode(raw_.get()) == 0) {
+    return LoseToLibpq();
+  }
+  if (abandoned_) {
+    const absl::Status terminated = Exchange({TerminateBackend(*abandoned_)}).status();
+    if (!raw_) return terminated;
+    if (!terminated.ok()) {
+      monitor_.Log(LogLevel::kWarning, Cat("cannot end the abandoned backend ", abandoned_->pid,
+                                           ": ", Message(terminated)));
+    }
+    abandoned_.reset();
+  }
+  const absl::Status overridden = OverrideTimeouts(/*watch_client=*/true);
+  return raw_ && absl::IsInvalidArgument(overridden) ? OverrideTimeouts(false) : overridden;
+}
+
+absl::Status Connection::OverrideTimeouts(bool watch_client) {
+  const int announced_pid = PQbackendPID(raw_.get());
+  PGRT_ASSIGN_OR_RETURN(
+      const Results results,
+      Exchange({OverrideStatementTimeout(announced_pid, StatementTimeout(Millis(0))),
+                OverrideSettings(announced_pid, watch_client), ProbeSilentClient(announced_pid),
+                IdentifyBackend()}));
+  const Result& changed = results.at(1);
+  const Result& backend = results.at(3);
+  local_settings_.clear();
+  if (backend.Integer(0, 0) == announced_pid) {
+    backend_ = {Cat(backend.Text(0, 0)), Cat(backend.Text(0, 1)), Cat(backend.Text(0, 2))};
+    return absl::OkStatus();
+  }
+  for (int row = 0; row < changed.rows(); ++row) {
+    local_settings_.push_back(SetLocal(changed.Text(row, 0), changed.Text(row, 1)));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Results> Connection::Exchange(const std::vector<Statement>& statements) {
+  for (const Statement& statement : statements) Queue(statement);
+  Sync();
+  if (!raw_) return loss_;
+  absl::StatusOr<Results> outcome = Results();
+  PGRT_RETURN_IF_ERROR(Collect({1, Millis(0), statements.size()}, outcome));
+  return outcome;
+}
+
+// A tenth of the silence limit is left for the server's error to reach us.
+Millis Connection::StatementTimeout(Millis patience) const {
+  return std::min(silence_limit_ - silence_limit_ / 10 + patience, Millis(INT32_MAX));
+}
+
+void Connection::QueueTimed(const Statement& statement, Millis patience) {
+  if (statement.sql.starts_with("BEGIN")) {
+    timing_ = {};
+    Queue(statement);
+    if (backend_) return;
+    QueueTimeout(patience);
+    for (const Statement& setting : local_settings_) Queue(setting);
+    return;
+  }
+  const bool takes_over = SetsStatementTimeout(statement);
+  if (patience != timing_.patience && !timing_.callers_timeout && !takes_over) {
+    QueueTimeout(patience);
+  }
+  Queue(statement);
+  if (takes_over) timing_.callers_timeout = true;
+}
+
+void Connection::QueueTimeout(Millis patience) {
+  Queue(SetLocal("statement_timeout", Cat(StatementTimeout(patience).count())));
+  timing_.patience = patience;
+}
+
 void Connection::Queue(const Statement& statement) {
+  if (!timing_.callers_timeout) ++statements_on_our_timeout_;
   if (!raw_) return;
   std::vector<const char*> values;
   std::vector<int> lengths;
@@ -147,7 +247,7 @@ void Connection::Sync() {
 }
 
 absl::Status Connection::Collect(Expected expected, absl::StatusOr<Results>& outcome) {
-  while (expected.syncs > 0) {
+  for (size_t completed = 0; expected.syncs > 0;) {
     PGRT_RETURN_IF_ERROR(AwaitResult(expected.patience));
     Result result(PQgetResult(raw_.get()));
     if (PQstatus(raw_.get()) == CONNECTION_BAD) return LoseToLibpq();
@@ -156,15 +256,23 @@ absl::Status Connection::Collect(Expected expected, absl::StatusOr<Results>& out
       case PGRES_PIPELINE_SYNC:
         --expected.syncs;
         break;
+      case PGRES_COMMAND_OK:
+        ++completed;
+        break;
       case PGRES_TUPLES_OK:
+        ++completed;
         if (outcome.ok()) outcome->push_back(std::move(result));
         break;
       case PGRES_FATAL_ERROR: {
         const std::string_view sqlstate = Diagnostic(result.get(), PG_DIAG_SQLSTATE);
         if (sqlstate.empty()) return LoseToLibpq();
-        const absl::Status error = FromSqlState(sqlstate, ServerMessage(result.get()));
+        absl::Status error = FromSqlState(sqlstate, ServerMessage(result.get()));
         if (Diagnostic(result.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") {
           return Lose(Restate(error, absl::StatusCode::kUnavailable, Message(error)));
+        }
+        if (absl::IsDeadlineExceeded(error) && completed < expected.statements_on_our_timeout) {
+          error = Restate(error, absl::StatusCode::kUnavailable,
+                          Cat(Message(error), " (see the option network_timeout_ms)"));
         }
         if (outcome.ok()) outcome = error;
         break;
@@ -173,11 +281,14 @@ absl::Status Connection::Collect(Expected expected, absl::StatusOr<Results>& out
         break;
     }
   }
+  if (expected_.empty()) input_.NoteAllRead();
   return absl::OkStatus();
 }
 
 absl::Status Connection::AwaitResult(Millis patience) {
-  for (int reads = 0; PQisBusy(raw_.get()) != 0; ++reads) {
+  const Millis limit = silence_limit_ + patience;
+  Clock::time_point deadline = kNever;
+  for (int reads = 0; PQisBusy(raw_.get()) != 0;) {
     const int unsent = PQflush(raw_.get());
     if (unsent < 0) return LoseToLibpq();
     // Flushing also reads.
@@ -185,24 +296,40 @@ absl::Status Connection::AwaitResult(Millis patience) {
     // A large result arrives 8 kB at a time. Being woken for each piece would cost the server a
     // turn on the processor, so pieces are left to gather.
     constexpr int kReadsOfSmallResult = 3;
-    if (reads >= kReadsOfSmallResult && unsent == 0 &&
+    if (reads >= kReadsOfSmallResult && unsent == 0 && !input_.may_hold_input(raw_.get()) &&
         WaitFor(PQsocket(raw_.get()), POLLIN, nullptr, {}) == 0) {
       std::this_thread::sleep_for(Micros(300));
     }
-    const Millis limit = silence_limit_ + patience;
-    const int ready = WaitFor(PQsocket(raw_.get()), unsent > 0 ? POLLIN | POLLOUT : POLLIN, stop_,
-                              Clock::now() + limit);
-    if (ready < 0) return Lose(absl::CancelledError("the device is closed"));
-    if (ready == 0) {
-      return Lose(absl::UnavailableError(Cat("Postgres did not answer within ", limit.count(),
-                                             " ms (see the option network_timeout_ms)")));
+    if (deadline == kNever) deadline = Clock::now() + limit;
+    switch (input_.Wait(raw_.get(), unsent > 0 ? POLLIN | POLLOUT : POLLIN, stop_, deadline)) {
+      case InputWaiter::Outcome::kStopped:
+        return Lose(absl::CancelledError("the device is closed"));
+      case InputWaiter::Outcome::kSilent:
+        NoteSilentServer(raw_.get());
+        return Lose(absl::UnavailableError(Cat("Postgres did not answer within ", limit.count(),
+                                               " ms (see the option network_timeout_ms)")));
+      case InputWaiter::Outcome::kReady:
+        ++reads;
+        deadline = kNever;
+        break;
+      case InputWaiter::Outcome::kWorthTrying:
+        break;
     }
     if (PQconsumeInput(raw_.get()) == 0) return LoseToLibpq();
   }
   return absl::OkStatus();
 }
 
+// libpq also brings an error here if it comes between statements.
+void Connection::OnNotice(void* connection, const PGresult* notice) {
+  Connection& self = *static_cast<Connection*>(connection);
+  const std::string_view severity = Diagnostic(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+  if (severity == "WARNING") self.monitor_.Log(LogLevel::kWarning, ServerMessage(notice));
+  if (severity == "FATAL") self.server_is_closing_ = true;
+}
+
 absl::Status Connection::Lose(absl::Status cause) {
+  if (backend_) abandoned_ = backend_;
   Close();
   return loss_ = std::move(cause);
 }

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,13 +12,20 @@
 #include "base/monitor.h"
 #include "base/pipe.h"
 #include "pg/dial.h"
+#include "pg/input_waiter.h"
 #include "pg/result.h"
+#include "pg/session.h"
 #include "pg/statement.h"
 
 namespace pgrt::internal {
 
 // A pipelined connection that is made on first use and again after a loss. Every wait has a
 // deadline. A lost or silent connection gives kUnavailable. For one thread at a time.
+//
+// The timeouts of its role and database do not apply. Instead the server ends a statement just
+// before the connection would give up on it, which gives kUnavailable too. Only a timeout that the
+// caller's own statements set, by naming statement_timeout, gives kDeadlineExceeded. A statement
+// that is still running when the connection closes ends soon after.
 class Connection {
  public:
   // `monitor` gets the server's warnings. Raising `stop`, which may be null, cancels every wait.
@@ -47,7 +55,8 @@ class Connection {
   absl::StatusOr<Results> ReceiveEach();
 
   // Runs statements inside, or to begin or end, a transaction of the caller's own. After an error
-  // the connection is closed.
+  // the connection is closed. The statement that begins a transaction must start with "BEGIN".
+  // Behind a pooler, the role's timeouts apply to statements outside any transaction.
   absl::StatusOr<Result> Execute(const std::vector<Statement>& statements, Millis patience);
 
   // Connects now, if need be, rather than on first use.
@@ -59,13 +68,32 @@ class Connection {
   struct Expected {
     int syncs;
     Millis patience;
+    // How many of the statements come before the caller's own timeout takes over.
+    size_t statements_on_our_timeout;
+  };
+  // What holds for the transaction that is being queued.
+  struct Timing {
+    Millis patience{0};
+    bool callers_timeout = false;
   };
 
+  // Takes in what arrived unasked, and closes the connection if the server has ended it.
+  void ReadWhileIdle();
+  absl::Status StartSession();
+  absl::Status OverrideTimeouts(bool watch_client);
+  // Runs statements and one sync, with nothing else under way.
+  absl::StatusOr<Results> Exchange(const std::vector<Statement>& statements);
+  Millis StatementTimeout(Millis patience) const;
+
+  // Queues one of the caller's statements, and the settings that must come with it.
+  void QueueTimed(const Statement& statement, Millis patience);
+  void QueueTimeout(Millis patience);
   void Queue(const Statement& statement);
   void Sync();
   // Returns a statement's error in `outcome`, and the connection's own as its result.
   absl::Status Collect(Expected expected, absl::StatusOr<Results>& outcome);
   absl::Status AwaitResult(Millis patience);
+  static void OnNotice(void* connection, const PGresult* notice);
   absl::Status Lose(absl::Status cause);
   absl::Status LoseToLibpq();
 
@@ -75,7 +103,18 @@ class Connection {
   const Pipe* const stop_;
   const bool proven_;
   RawConnection raw_;
+  InputWaiter input_;
   std::deque<Expected> expected_;
+  Timing timing_;
+  // Counted anew for each `Expected`.
+  size_t statements_on_our_timeout_ = 0;
+  // The backend that serves this connection alone. Behind a pooler there is none, and each
+  // transaction starts with `local_settings_` instead.
+  std::optional<Backend> backend_;
+  std::vector<Statement> local_settings_;
+  // A former backend that may not have heard that we left. The next session terminates it.
+  std::optional<Backend> abandoned_;
+  bool server_is_closing_ = false;
   // Why there is no connection, if it was not closed on purpose.
   absl::Status loss_;
 };

@@ -17,9 +17,13 @@ struct FinishConnection {
 };
 using RawConnection = std::unique_ptr<PGconn, FinishConnection>;
 
-// Connects, giving each of the hosts that `dsn` lists up to `timeout`. Gives up at once when
-// `stop`, which may be null, is raised. No error quotes `dsn`, as it may hold a password.
+// Connects as psql would. Each address of each host gets `timeout`, or connect_timeout if that is
+// shorter. An address that this process has lately found silent is tried last. Gives up at once
+// when `stop`, which may be null, is raised. No error quotes any part of a password.
 absl::StatusOr<RawConnection> Dial(const std::string& dsn, Millis timeout, const Pipe* stop);
+
+// Has `Dial` try this connection's address last for a while.
+void NoteSilentServer(const PGconn* connection);
 
 // libpq's latest error, on one line.
 std::string LibpqMessage(const PGconn* connection);

@@ -49,7 +49,7 @@ struct Transaction {
 
   std::vector<Statement> statements;
   bool writes = false;
-  // How much longer than usual the server may stay silent over it.
+  // How much longer than usual the server may work on each statement, or stay silent.
   Millis patience{0};
   // REPEATABLE READ instead of READ COMMITTED.
   bool one_snapshot = false;

@@ -15,8 +15,10 @@ sockaddr_in LoopbackAddress(int port) {
   return address;
 }
 
-ReservedPort::ReservedPort() : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-  sockaddr_in address = LoopbackAddress(0);
+ReservedPort::ReservedPort(const LoopbackPlace& place)
+    : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  sockaddr_in address = LoopbackAddress(place.port);
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK - 1 + static_cast<uint32_t>(place.last_byte));
   socklen_t size = sizeof address;
   const int on = 1;
   if (fd_ < 0 || setsockopt(fd_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||

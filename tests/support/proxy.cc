@@ -13,7 +13,8 @@
 
 namespace pgrt::test {
 
-Proxy::Proxy(int target_port) : target_port_(target_port) {
+Proxy::Proxy(int target_port, const LoopbackPlace& place)
+    : port_(place), target_port_(target_port) {
   if (fcntl(port_.fd(), F_SETFL, O_NONBLOCK) != 0 || listen(port_.fd(), SOMAXCONN) != 0) {
     Fail("the proxy cannot listen");
   }

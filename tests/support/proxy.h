@@ -14,7 +14,7 @@ namespace pgrt::test {
 // Forwards one loopback port to another, and fails as networks do. Thread-safe.
 class Proxy {
  public:
-  explicit Proxy(int target_port);
+  explicit Proxy(int target_port, const LoopbackPlace& place = {});
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy();
