@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdio>
 #include <exception>
 #include <filesystem>
@@ -16,6 +17,7 @@
 #include "absl/flags/usage_config.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "disturbances/disturbances.h"
 #include "harness/failure.h"
 #include "harness/gnuplot.h"
 #include "harness/meters.h"
@@ -28,6 +30,9 @@ ABSL_FLAG(double, scale, 1, "Multiplies the numbers of subscriptions, rows and c
 ABSL_FLAG(double, open_transaction_seconds, 300, "How long open_transaction holds it open.");
 ABSL_FLAG(std::string, synchronous_commit, "off", "The setting for every side: on or off.");
 ABSL_FLAG(std::vector<std::string>, sides, bench::kSideNames, "The sides that comparisons run.");
+ABSL_FLAG(std::vector<std::string>, disturbances, {},
+          "Those that bystander and growth run. Default: all.");
+ABSL_FLAG(int, patience_seconds, 90, "How long bystander, growth and loads wait for a delivery.");
 ABSL_FLAG(std::string, original_sql, "",
           "The original's sql/postg_realtime.sql. Without it, the original is left out.");
 ABSL_FLAG(std::string, out, "", "A folder for WORKLOAD.md, WORKLOAD.json and WORKLOAD.gnuplot.");
@@ -40,7 +45,7 @@ struct Workload {
   void (*run)(const Settings&, Report&);
 };
 
-constexpr std::array<Workload, 13> kWorkloads = {{
+constexpr std::array<Workload, 16> kWorkloads = {{
     {"throughput", Throughput},
     {"drain", Drain},
     {"latency", Latency},
@@ -54,6 +59,9 @@ constexpr std::array<Workload, 13> kWorkloads = {{
     {"row_filters", RowFiltersInOneTransaction},
     {"row_filters_commits", RowFiltersWithCommits},
     {"open_transaction", OpenTransaction},
+    {"bystander", Bystanders},
+    {"growth", Growth},
+    {"loads", Loads},
 }};
 
 std::string WorkloadNames(const char* separator) {
@@ -85,6 +93,8 @@ Settings SettingsFromFlags() {
                     .open_transaction_seconds = absl::GetFlag(FLAGS_open_transaction_seconds),
                     .synchronous_commit = absl::GetFlag(FLAGS_synchronous_commit),
                     .sides = absl::GetFlag(FLAGS_sides),
+                    .disturbances = absl::GetFlag(FLAGS_disturbances),
+                    .patience = std::chrono::seconds(absl::GetFlag(FLAGS_patience_seconds)),
                     .original_sql = original.empty() ? "" : ReadFile(original)};
   if (settings.repetitions < 1) Fail("--repetitions must be at least 1");
   if (!(settings.scale > 0 && settings.scale <= 10)) Fail("--scale must be above 0 and at most 10");
@@ -98,6 +108,11 @@ Settings SettingsFromFlags() {
       Fail("unknown side \"", side, "\"; choose from ", absl::StrJoin(kSideNames, ", "));
     }
   }
+  if (settings.patience.count() < 1 || settings.patience > std::chrono::hours(1)) {
+    Fail("--patience_seconds must be from 1 to 3600");
+  }
+  // Refuses an unknown name before anything has run.
+  ChosenDisturbances(settings);
   return settings;
 }
 
@@ -110,15 +125,21 @@ void RunWorkload(const Workload& workload, const Settings& settings) {
   const Stopwatch running;
   workload.run(settings, report);
   circumstances.elapsed_seconds = running.Seconds();
-  if (report.figures().empty()) Fail(workload.name, " has none of the chosen sides");
+  if (report.figures().empty() && report.verdicts().empty()) {
+    Fail(workload.name, " has none of the chosen sides");
+  }
 
   const std::string markdown = ToMarkdown(circumstances, report);
   std::fputs(markdown.c_str(), stdout);
-  if (folder.empty()) return;
-  const std::string stem = folder / workload.name;
-  WriteFile(stem + ".md", markdown);
-  WriteFile(stem + ".json", ToJson(circumstances, report));
-  WriteFile(stem + ".gnuplot", ToGnuplot(report));
+  if (!folder.empty()) {
+    const std::string stem = folder / workload.name;
+    WriteFile(stem + ".md", markdown);
+    WriteFile(stem + ".json", ToJson(circumstances, report));
+    WriteFile(stem + ".gnuplot", ToGnuplot(report));
+  }
+  for (const Verdict& verdict : report.verdicts()) {
+    if (!verdict.failure.empty()) Fail(verdict.name, " failed: ", verdict.failure);
+  }
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 
-// No figure survives a failure, so the harness throws, and unwinding drops its databases.
+// The harness throws on a failure, and unwinding drops its databases.
 
 namespace bench {
 

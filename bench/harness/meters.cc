@@ -1,6 +1,7 @@
 #include "harness/meters.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
@@ -11,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "harness/failure.h"
 
 namespace bench {
@@ -43,11 +45,28 @@ double CpuSeconds(const std::vector<clockid_t>& clocks) {
   return seconds;
 }
 
-std::vector<clockid_t> DeviceBackendClocks(Connection& connection) {
-  const Rows pids = connection.Run(
+Rows DeviceBackendPids(Connection& connection) {
+  return connection.Run(
       "SELECT pid FROM pg_stat_activity WHERE datname = current_database() "
       "AND backend_type = 'client backend' AND application_name <> $1",
       {Connection::kApplicationName});
+}
+
+// The CPU time of a process's children that have ended.
+double EndedChildrenCpuSeconds(const std::string& pid) {
+  std::string stat;
+  std::getline(std::ifstream(absl::StrCat("/proc/", pid, "/stat")), stat);
+  if (!absl::StrContains(stat, "(post")) {
+    Fail("this workload measures the server's CPU time, so the server must be on this machine");
+  }
+  // These are `cutime` and `cstime` of proc(5), counted from the end of the process's name.
+  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 2), ' ');
+  return static_cast<double>(ParseInteger(fields.at(13)) + ParseInteger(fields.at(14))) /
+         static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+std::vector<clockid_t> DeviceBackendClocks(Connection& connection) {
+  const Rows pids = DeviceBackendPids(connection);
   if (pids.size() == 0) Fail("no device is connected");
   std::vector<clockid_t> clocks(pids.size());
   for (int row = 0; row < pids.size(); ++row) {
@@ -79,17 +98,36 @@ double HeapBytes() {
   return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
+double ProcessCpuSeconds() { return CpuSeconds({CLOCK_PROCESS_CPUTIME_ID}); }
+
+double DeviceBackendsCpuSeconds(Connection& connection) {
+  const std::string backend = connection.Text("SELECT pg_backend_pid()");
+  double seconds =
+      EndedChildrenCpuSeconds(ProcField(absl::StrCat("/proc/", backend, "/status"), "PPid"));
+  const Rows pids = DeviceBackendPids(connection);
+  for (int row = 0; row < pids.size(); ++row) {
+    clockid_t clock = 0;
+    timespec used{};
+    // One that has just ended is left out.
+    if (clock_getcpuclockid(static_cast<pid_t>(ParseInteger(pids.Text(row, 0))), &clock) == 0 &&
+        clock_gettime(clock, &used) == 0) {
+      seconds += static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+    }
+  }
+  return seconds;
+}
+
 CpuMeter::CpuMeter(Connection& connection)
     : backends_(DeviceBackendClocks(connection)),
       backends_start_(CpuSeconds(backends_)),
-      process_start_(CpuSeconds({CLOCK_PROCESS_CPUTIME_ID})) {}
+      process_start_(ProcessCpuSeconds()) {}
 
 double CpuMeter::DeviceBackendsPercent() const {
   return 100 * (CpuSeconds(backends_) - backends_start_) / elapsed_.Seconds();
 }
 
 double CpuMeter::ThisProcessPercent() const {
-  return 100 * (CpuSeconds({CLOCK_PROCESS_CPUTIME_ID}) - process_start_) / elapsed_.Seconds();
+  return 100 * (ProcessCpuSeconds() - process_start_) / elapsed_.Seconds();
 }
 
 std::string Hardware() {

@@ -34,6 +34,13 @@ double ResidentBytes();
 double PeakResidentBytes();
 double HeapBytes();
 
+// CPU time so far, of this process.
+double ProcessCpuSeconds();
+// The same of the backends that devices have open in the database of `connection`, plus all of the
+// server's processes that have ended. So a difference holds even while connections come and go.
+// The server must be on this machine.
+double DeviceBackendsCpuSeconds(Connection& connection);
+
 // CPU time since construction, as a percentage of one core. The server must be on this machine.
 class CpuMeter {
  public:

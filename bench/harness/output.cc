@@ -1,7 +1,9 @@
 #include "harness/output.h"
 
+#include <algorithm>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -28,6 +30,17 @@ void AppendTarget(std::string* json, const Target& target) {
   absl::StrAppendFormat(json, R"({"name":%s,"value":%g,"%s":%g,"met":%s})", JsonString(target.name),
                         target.value, target.bound == Bound::kAtLeast ? "at_least" : "at_most",
                         target.limit, target.met() ? "true" : "false");
+}
+
+// Messages from Postgres can have several lines.
+std::string OneLine(std::string text) {
+  std::replace_if(text.begin(), text.end(), absl::ascii_iscntrl, ' ');
+  return text;
+}
+
+void AppendVerdict(std::string* json, const Verdict& verdict) {
+  absl::StrAppendFormat(json, R"({"name":%s,"failure":%s})", JsonString(verdict.name),
+                        verdict.failure.empty() ? "null" : JsonString(OneLine(verdict.failure)));
 }
 
 }  // namespace
@@ -65,19 +78,26 @@ std::string ToMarkdown(const Circumstances& circumstances, const Report& report)
                           target.bound == Bound::kAtLeast ? "≥" : "≤", Readable(target.limit),
                           target.met() ? "met" : "**missed**");
   }
+  if (!report.verdicts().empty()) text += "\n| Part | Deliveries |\n|---|---|\n";
+  for (const Verdict& verdict : report.verdicts()) {
+    absl::StrAppendFormat(
+        &text, "| %s | %s |\n", verdict.name,
+        verdict.failure.empty() ? "as due" : "**failed**: " + OneLine(verdict.failure));
+  }
   return text + "\n";
 }
 
 std::string ToJson(const Circumstances& circumstances, const Report& report) {
   return absl::StrFormat(
       R"({"workload":%s,"hardware":%s,"server_version":%s,"server_settings":%s,"scale":%g,)"
-      R"("repetitions":%d,"elapsed_seconds":%g,"figures":[%s],"targets":[%s]})"
+      R"("repetitions":%d,"elapsed_seconds":%g,"figures":[%s],"targets":[%s],"verdicts":[%s]})"
       "\n",
       JsonString(circumstances.workload), JsonString(circumstances.hardware),
       JsonString(circumstances.server_version), JsonString(circumstances.server_settings),
       circumstances.scale, circumstances.repetitions, circumstances.elapsed_seconds,
       absl::StrJoin(report.figures(), ",", AppendFigure),
-      absl::StrJoin(report.targets(), ",", AppendTarget));
+      absl::StrJoin(report.targets(), ",", AppendTarget),
+      absl::StrJoin(report.verdicts(), ",", AppendVerdict));
 }
 
 }  // namespace bench

@@ -23,7 +23,7 @@ struct Circumstances {
 // Asks the server for its version and settings.
 Circumstances Survey(const std::string& workload, const Settings& settings);
 
-// A section with a table of figures and one of targets.
+// A section with tables of figures, targets and verdicts.
 std::string ToMarkdown(const Circumstances& circumstances, const Report& report);
 // One line, with every sample.
 std::string ToJson(const Circumstances& circumstances, const Report& report);

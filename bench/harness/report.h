@@ -40,6 +40,13 @@ struct Target {
   double limit = 0;
 };
 
+// Whether one part of a workload, whose failure does not stop the rest, delivered what was due.
+struct Verdict {
+  std::string name;
+  // Empty if it did.
+  std::string failure;
+};
+
 // A picture of every side's figures for some metrics of one unit: a bar for each or, given a place
 // on the x axis for each metric, a line for each side.
 struct Plot {
@@ -56,6 +63,7 @@ class Report {
  public:
   void Add(const Metric& metric, Side side, double sample);
   void AddPlot(Plot plot);
+  void AddVerdict(const Verdict& verdict) { verdicts_.push_back(verdict); }
   // Does nothing without a value, which means that a side was left out.
   void Judge(const std::string& name, std::optional<double> value, Bound bound, double limit);
 
@@ -69,11 +77,13 @@ class Report {
   // Those of one metric are together.
   const std::vector<Figure>& figures() const { return figures_; }
   const std::vector<Target>& targets() const { return targets_; }
+  const std::vector<Verdict>& verdicts() const { return verdicts_; }
   const std::vector<Plot>& plots() const { return plots_; }
 
  private:
   std::vector<Figure> figures_;
   std::vector<Target> targets_;
+  std::vector<Verdict> verdicts_;
   std::vector<Plot> plots_;
 };
 

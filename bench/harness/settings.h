@@ -2,6 +2,7 @@
 #define PGRT_BENCH_HARNESS_SETTINGS_H_
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <string>
@@ -21,11 +22,13 @@ enum class Side : uint8_t {
   kCaptureOnly,       // libpgrt's triggers, with no reader.
   kEmptyTrigger,      // Triggers with the row filter, whose function does nothing.
   kNoCapture,         // The same writes, with nobody watching.
+  kUndisturbed,       // The same bystander just before the disturbance.
 };
 
 inline const std::vector<std::string> kSideNames = {
-    "libpgrt",      "libpgrt-sql",         "libpgrt-sql-mixed", "libpgrt-sql-opaque", "original",
-    "original-1ms", "logical-replication", "capture-only",      "empty-trigger",      "no-capture"};
+    "libpgrt",       "libpgrt-sql",  "libpgrt-sql-mixed",   "libpgrt-sql-opaque",
+    "original",      "original-1ms", "logical-replication", "capture-only",
+    "empty-trigger", "no-capture",   "undisturbed"};
 
 inline const std::string& SideName(Side side) { return kSideNames[static_cast<size_t>(side)]; }
 
@@ -54,6 +57,10 @@ struct Settings {
   double open_transaction_seconds = 0;
   std::string synchronous_commit;
   std::vector<std::string> sides;
+  // Those that `bystander` and `growth` run. Empty means all.
+  std::vector<std::string> disturbances;
+  // How long they and `loads` wait for a delivery before they call it missing.
+  std::chrono::milliseconds patience{0};
   // The text of the original's install script, or empty to leave the original out.
   std::string original_sql;
 };

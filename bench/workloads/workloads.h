@@ -21,6 +21,9 @@ void Devices(const Settings& settings, Report& report);
 void OpenTransaction(const Settings& settings, Report& report);
 void RowFiltersInOneTransaction(const Settings& settings, Report& report);
 void RowFiltersWithCommits(const Settings& settings, Report& report);
+void Bystanders(const Settings& settings, Report& report);
+void Growth(const Settings& settings, Report& report);
+void Loads(const Settings& settings, Report& report);
 
 }  // namespace bench
 
