@@ -211,12 +211,9 @@ void Connection::QueueTimed(const Statement& statement, Millis patience) {
     for (const Statement& setting : local_settings_) Queue(setting);
     return;
   }
-  const bool takes_over = SetsStatementTimeout(statement);
-  if (patience != timing_.patience && !timing_.callers_timeout && !takes_over) {
-    QueueTimeout(patience);
-  }
+  if (patience != timing_.patience && !timing_.callers_timeout) QueueTimeout(patience);
   Queue(statement);
-  if (takes_over) timing_.callers_timeout = true;
+  if (SetsStatementTimeout(statement)) timing_.callers_timeout = true;
 }
 
 void Connection::QueueTimeout(Millis patience) {
@@ -273,6 +270,8 @@ absl::Status Connection::Collect(Expected expected, absl::StatusOr<Results>& out
         if (absl::IsDeadlineExceeded(error) && completed < expected.statements_on_our_timeout) {
           error = Restate(error, absl::StatusCode::kUnavailable,
                           Cat(Message(error), " (see the option network_timeout_ms)"));
+          // Each of the transactions that follow might wait as long again.
+          if (!expected_.empty()) return Lose(error);
         }
         if (outcome.ok()) outcome = error;
         break;

@@ -45,7 +45,7 @@ inline Statement TerminateBackend(const Backend& backend) {
 inline Statement OverrideSettings(int announced_pid, bool watch_client) {
   return {Cat("SELECT name, pg_catalog.set_config(name, value, pg_catalog.pg_backend_pid() <> $1) "
               "FROM (VALUES ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), "
-              "('transaction_timeout', '0')",
+              "('idle_session_timeout', '0'), ('transaction_timeout', '0')",
               watch_client ? ", ('client_connection_check_interval', '250ms')" : "",
               ") wanted(name, value) WHERE pg_catalog.current_setting(name, true) <> value"),
           {Param::Integer(announced_pid)}};

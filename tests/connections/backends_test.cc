@@ -37,6 +37,21 @@ TEST_CASE("a statement that waits too long for a lock ends, and its backend serv
   Must(connection.Read("SELECT 1"));
 }
 
+TEST_CASE("a pipeline that meets a lock gives up once, not once for each transaction") {
+  PingDatabase db;
+  Connection holder = db.Connect();
+  holder.Run("BEGIN; LOCK ping");
+  internal::Monitor monitor;
+  internal::Connection connection(db.dsn(), 1500ms, monitor, nullptr);
+  const internal::Transaction reads[] = {internal::Transaction::Read({{"TABLE ping"}}),
+                                         internal::Transaction::Read({{"TABLE ping"}}),
+                                         internal::Transaction::Read({{"SELECT 1"}})};
+  for (const auto& result : connection.RunAll(reads)) {
+    CHECK(result.status() == Error{Code::kUnavailable, {"network_timeout_ms"}});
+  }
+  db.WaitFor(absl::StrCat("SELECT count(*) = 0 ", kLockWaiters));
+}
+
 TEST_CASE("a device that keeps giving up on a lock gains no backends") {
   PingDatabase db;
   DeviceOptions options = db.device_options();
@@ -171,6 +186,7 @@ TEST_CASE("a device works in a database with every timeout short") {
   const Feed& later = consumer.Subscribe({.table = "ping", .initial = true});
   CHECK(consumer.Compare(feed, db.JsonRows("TABLE ping")) == Strings{});
   CHECK(consumer.Compare(later, db.JsonRows("TABLE ping")) == Strings{});
+  CHECK(device->statistics().reconnects == 0);
 }
 
 }  // namespace

@@ -3,4 +3,4 @@ test_sources += files(
   'dial_test.cc',
   'tls_test.cc',
 )
-configure_file(input: 'tls_proxy.py', output: 'tls_proxy.py', copy: true)
+test_sources += import('fs').copyfile('tls_proxy.py')
