@@ -36,11 +36,11 @@ class Broker {
   }
 
   /** Waits until the stream holds exactly `count` messages, and returns them. */
-  async holds(count) {
+  async holds(count, stream = "PGRT") {
     await eventually(async () => {
-      assert.equal((await this.manager.streams.info("PGRT")).state.messages, count);
+      assert.equal((await this.manager.streams.info(stream)).state.messages, count);
     });
-    const consumer = await this.manager.jetstream().consumers.get("PGRT");
+    const consumer = await this.manager.jetstream().consumers.get(stream);
     const messages = [];
     for await (const message of await consumer.fetch({ max_messages: count })) {
       messages.push({ subject: message.subject, body: message.json() });
@@ -83,9 +83,54 @@ shopTest("each subscription's subjects add up to its rows", async (shop) => {
   assert.equal(await bridge.stop(), 0);
 });
 
-shopTest("kill -9 leaves every change in the stream once, in order", async (shop) => {
+/** Declares the test for each way of publishing. Its body is also given the bridge's flags. */
+function publishingTest(name, body) {
+  shopTest(name, (shop) => body(shop, []));
+  shopTest(`${name}, with --pipeline`, (shop) => body(shop, ["--pipeline"]));
+}
+
+shopTest("mirrors and sources of the stream get everything, wherever they start", async (shop) => {
   const broker = await Broker.start(shop);
-  let bridge = await startBridge(shop, broker);
+  await startBridge(shop, broker);
+  await broker.manager.streams.add({ name: "EARLY", mirror: { name: "PGRT" } });
+  await shop.insert(20);
+  const messages = await broker.holds(20);
+  assert.deepEqual(await broker.holds(20, "EARLY"), messages);
+  // As a size limit would, this leaves the stream starting in the middle of a batch.
+  await broker.manager.streams.purge("PGRT", { keep: 15 });
+  await broker.manager.streams.add({ name: "LATE", mirror: { name: "PGRT" } });
+  await broker.manager.streams.add({ name: "MERGED", sources: [{ name: "PGRT" }] });
+  assert.deepEqual(await broker.holds(15, "LATE"), messages.slice(5));
+  assert.deepEqual(await broker.holds(15, "MERGED"), messages.slice(5));
+});
+
+publishingTest("a message that another stream takes does not count", async (shop, flags) => {
+  const broker = await Broker.start(shop);
+  await broker.manager.streams.add({ name: "PGRT", subjects: ["unrelated"] });
+  await broker.manager.streams.add({ name: "OTHER", subjects: ["pgrt.>"] });
+  const bridge = await startBridge(shop, broker, [ORDERS], ...flags);
+  await shop.insert(3);
+  await bridge.prints(/stream OTHER takes that subject/);
+  await broker.manager.streams.delete("OTHER");
+  await broker.manager.streams.update("PGRT", { subjects: ["pgrt.>"] });
+  assert.deepEqual(replay(bodies(await broker.holds(3))), await shop.orders());
+});
+
+shopTest("deep JSON and vast numbers pass through the bridge and its consumer", async (shop) => {
+  const broker = await Broker.start(shop);
+  await shop.sql("ALTER TABLE shop.orders ADD doc json");
+  await startBridge(shop, broker);
+  const script = new URL("consumer.js", import.meta.url).pathname;
+  const consumer = shop.spawn("env", `NATS_URL=${broker.url}`, process.execPath, script);
+  const doc = "[".repeat(9000) + "1e9999999999999999999" + "]".repeat(9000);
+  await shop.sql("INSERT INTO shop.orders (item, doc) VALUES ('deep', $1), ('next', '1')", [doc]);
+  await consumer.prints(/deep[^]*next/);
+  assert.ok((await broker.manager.streams.getMessage("PGRT", { seq: 1 })).string().includes(doc));
+});
+
+publishingTest("kill -9 leaves every change in the stream once, in order", async (shop, flags) => {
+  const broker = await Broker.start(shop);
+  let bridge = await startBridge(shop, broker, [ORDERS], ...flags);
   // A plain subscriber sees every publication, also those that the stream drops as duplicates.
   let published = 0;
   let fatal = 0;
@@ -97,16 +142,16 @@ shopTest("kill -9 leaves every change in the stream once, in order", async (shop
     fatal = published + more;
     await shop.insert(1000);
     await bridge.exited;
-    bridge = await startBridge(shop, broker);
+    bridge = await startBridge(shop, broker, [ORDERS], ...flags);
   }
   const rows = (await broker.holds(3000)).map(({ body }) => body.row);
   assert.deepEqual(rows, await shop.orders());
   await eventually(() => assert.ok(published > 3000));
 });
 
-shopTest("changes wait for a broker that is down or silent", async (shop) => {
+publishingTest("changes wait for a broker that is down or silent", async (shop, flags) => {
   const broker = await Broker.start(shop);
-  const first = await startBridge(shop, broker, [ORDERS], "--timeout_ms=1000");
+  const first = await startBridge(shop, broker, [ORDERS], "--timeout_ms=1000", ...flags);
   await broker.server.stop();
   await shop.trade(40);
   await first.prints(/will retry/);
@@ -124,11 +169,11 @@ shopTest("changes wait for a broker that is down or silent", async (shop) => {
   assert.deepEqual(replay(bodies(await broker.holds(50))), await shop.orders());
 });
 
-shopTest("no message overtakes one that the broker refused", async (shop) => {
+publishingTest("no message overtakes one that the broker refused", async (shop, flags) => {
   const broker = await Broker.start(shop);
   const subjects = ["pgrt.orders.insert", "pgrt.orders.delete"];
   await broker.manager.streams.add({ name: "PGRT", subjects });
-  const bridge = await startBridge(shop, broker);
+  const bridge = await startBridge(shop, broker, [ORDERS], ...flags);
   await shop.sql(`
     INSERT INTO shop.orders (item) VALUES ('a');
     UPDATE shop.orders SET status = 'packed';

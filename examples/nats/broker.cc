@@ -102,8 +102,9 @@ absl::Status Broker::Publish(const std::vector<Message>& messages) {
   if (natsConnection_Status(connection_) != NATS_CONN_STATUS_CONNECTED) {
     return absl::UnavailableError("not connected to NATS");
   }
-  if (messages.size() > 1 && PublishPipelined(messages)) return absl::OkStatus();
-  // This gets past duplicates and other publishers, or else finds the cause.
+  if (options_.pipeline && messages.size() > 1 && PublishPipelined(messages))
+    return absl::OkStatus();
+  // After a failed pipeline, this gets past duplicates and other publishers, or finds the cause.
   for (const Message& message : messages) {
     if (absl::Status status = PublishOne(message); !status.ok()) return status;
   }
@@ -115,7 +116,6 @@ jsPubOptions Broker::PublishOptions(const Message& message) const {
   jsPubOptions_Init(&options);
   options.MaxWait = options_.timeout.count();
   options.MsgId = message.id.c_str();
-  options.ExpectStream = options_.stream.c_str();
   return options;
 }
 
@@ -127,6 +127,7 @@ bool Broker::PublishPipelined(const std::vector<Message>& messages) {
   const char* previous_id = nullptr;
   for (const Message& message : messages) {
     jsPubOptions options = PublishOptions(message);
+    options.ExpectStream = options_.stream.c_str();
     options.ExpectLastMsgId = std::exchange(previous_id, message.id.c_str());
     status = js_PublishAsync(jetstream_, message.subject.c_str(), message.body.data(),
                              static_cast<int>(message.body.size()), &options);
@@ -144,10 +145,17 @@ bool Broker::PublishPipelined(const std::vector<Message>& messages) {
 
 absl::Status Broker::PublishOne(const Message& message) {
   jsPubOptions options = PublishOptions(message);
+  jsPubAck* ack = nullptr;
   const natsStatus status =
-      js_Publish(nullptr, jetstream_, message.subject.c_str(), message.body.data(),
+      js_Publish(&ack, jetstream_, message.subject.c_str(), message.body.data(),
                  static_cast<int>(message.body.size()), &options, nullptr);
-  return status == NATS_OK ? absl::OkStatus() : NatsError("publish to " + message.subject, status);
+  if (status != NATS_OK) return NatsError("publish to " + message.subject, status);
+  const std::string stream = ack->Stream;
+  jsPubAck_Destroy(ack);
+  if (stream == options_.stream) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat("cannot publish to ", message.subject, ": stream ",
+                                             stream, " takes that subject, instead of ",
+                                             options_.stream));
 }
 
 }  // namespace bridge

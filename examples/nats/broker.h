@@ -26,6 +26,9 @@ struct BrokerOptions {
   std::chrono::seconds duplicate_window;
   // How long to wait for the broker to confirm.
   std::chrono::milliseconds timeout;
+  // Whether to send a batch without waiting. That takes Nats-Expected headers, which the stream
+  // stores, and which older servers check again, and fail, when they mirror or source it.
+  bool pipeline = false;
 };
 
 // A JetStream stream, over a connection that comes back by itself. For one thread.

@@ -1,5 +1,6 @@
 // Prints a server's only stream, from its start. Reads NATS_URL.
 import { setTimeout } from "node:timers/promises";
+import { inspect } from "node:util";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 
@@ -12,5 +13,7 @@ while (!(await firstStream())) await setTimeout(100);
 const consumer = await manager.jetstream().consumers.get(await firstStream());
 for await (const message of await consumer.consume()) {
   const item = message.json();
-  console.log(message.seq, message.subject, JSON.stringify(item.patch ?? item.row ?? item));
+  // Unlike JSON.stringify, this copes with any depth of nesting.
+  const shown = inspect(item.patch ?? item.row ?? item, { breakLength: Infinity });
+  console.log(message.seq, message.subject, shown);
 }

@@ -23,6 +23,9 @@ ABSL_FLAG(std::string, stream, "PGRT", "The JetStream stream, which is created i
 ABSL_FLAG(std::string, prefix, "pgrt", "The first token of every subject.");
 ABSL_FLAG(uint32_t, duplicate_window_s, 3600, "How long a stream created here remembers ids.");
 ABSL_FLAG(uint32_t, timeout_ms, 5000, "How long to wait for the broker to confirm.");
+ABSL_FLAG(bool, pipeline, false,
+          "Send a batch without waiting for each message. Faster, but before NATS 2.12 it can stop "
+          "mirrors of the stream.");
 
 namespace bridge {
 namespace {
@@ -105,6 +108,7 @@ absl::Status Run(const std::vector<std::string>& arguments) {
       .subjects = prefix + ".>",
       .duplicate_window = std::chrono::seconds(absl::GetFlag(FLAGS_duplicate_window_s)),
       .timeout = std::chrono::milliseconds(absl::GetFlag(FLAGS_timeout_ms)),
+      .pipeline = absl::GetFlag(FLAGS_pipeline),
   });
   if (!broker.ok()) return broker.status();
   const auto device = pgrt::Device::Open(
