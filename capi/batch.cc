@@ -104,6 +104,13 @@ int32_t pgrt_batch_gap_reason(const pgrt_batch* batch) {
   return capi::Access(batch, [&] { return static_cast<int32_t>(batch->batch->reason()); });
 }
 
+const char* pgrt_batch_warning(const pgrt_batch* batch) {
+  return capi::Access(batch, [&] {
+    return NullIfEmpty(CachedText(*batch, {BatchPart::kWarning, 0, nullptr},
+                                  [&] { return batch->batch->warning(); }));
+  });
+}
+
 const pgrt_error* pgrt_batch_error(const pgrt_batch* batch) {
   if (pgrt_batch_kind(batch) != PGRT_BATCH_ERROR) return nullptr;
   return capi::Access(batch, [&] {

@@ -54,6 +54,7 @@ struct pgrt_batch {
   enum class Part : uint8_t {
     kSubscription,
     kPosition,
+    kWarning,
     kJson,
     kItemId,
     kItemTable,

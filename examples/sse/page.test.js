@@ -51,6 +51,16 @@ shopTest("the table follows its filter and every kind of change", async (shop) =
   await showsOrders(page, shop);
 });
 
+shopTest("deeply nested JSON costs the table no change", async (shop) => {
+  await shop.sql("ALTER TABLE shop.orders ADD doc jsonb");
+  const page = await openPage(shop, await startServer(shop));
+  await shop.sql(String.raw`
+    INSERT INTO shop.orders (item) VALUES ('5" nail \'), ('-1');
+    UPDATE shop.orders SET doc = (repeat('[', 9000) || repeat(']', 9000))::jsonb`);
+  assert.equal(await showsOrders(page, shop), 2);
+  await page.locator("#changes li").filter({ hasText: "#1002 doc" }).waitFor();
+});
+
 shopTest("the table stays right across server restarts, by resuming", async (shop) => {
   await shop.trade(30);
   let server = await startServer(shop);

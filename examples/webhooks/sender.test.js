@@ -69,6 +69,23 @@ async function startSender(shop, ...flags) {
   return sender;
 }
 
+shopTest("deep JSON and vast numbers reach the example's receiver", async (shop) => {
+  await shop.sql("ALTER TABLE shop.orders ADD doc json");
+  const probe = createServer();
+  await once(probe.listen(0, "127.0.0.1"), "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  const secret = newSecret();
+  const script = new URL("receiver.js", import.meta.url).pathname;
+  const settings = [`PORT=${port}`, `WEBHOOK_SECRET=${secret}`];
+  const receiver = shop.spawn("env", ...settings, process.execPath, script);
+  await addByApi(shop, "all", { url: `http://127.0.0.1:${port}/`, secret });
+  await startSender(shop);
+  const doc = "[".repeat(9000) + "1e9999999999999999999" + "]".repeat(9000);
+  await shop.sql("INSERT INTO shop.orders (item, doc) VALUES ('deep', $1), ('next', '1')", [doc]);
+  await receiver.prints(/verified.*deep[^]*verified.*next/);
+});
+
 shopTest("signed messages add up to the filtered table", async (shop) => {
   const [asia, all] = [await startReceiver(shop), await startReceiver(shop)];
   await addByApi(shop, "Asia. ü\r\n", asia, { condition: { region: "Asia" } });

@@ -245,6 +245,8 @@ PGRT_EXPORT const char* pgrt_batch_subscription(const pgrt_batch* batch);
 PGRT_EXPORT const char* pgrt_batch_position(const pgrt_batch* batch);
 /* A PGRT_GAP_ value, or 0 for another kind. */
 PGRT_EXPORT int32_t pgrt_batch_gap_reason(const pgrt_batch* batch);
+/* Of `ready`: a limit on what this subscription can promise. Usually NULL. Since 1.1. */
+PGRT_EXPORT const char* pgrt_batch_warning(const pgrt_batch* batch);
 /* Lends the cause of an `error` batch. NULL for another kind. */
 PGRT_EXPORT const pgrt_error* pgrt_batch_error(const pgrt_batch* batch);
 /* The whole batch as one line of JSON. `size` may be NULL. */

@@ -60,7 +60,10 @@ std::string ReadableLines(const Batch& batch, const SpecInput& input) {
   if (batch.kind() == BatchKind::kGap) {
     absl::StrAppendFormat(&detail, " may have missed changes (%s)", GapReasonName(batch.reason()));
   }
-  return ReadableLine(absl::Now(), batch.tag(), BatchKindName(batch.kind()), detail);
+  const absl::Time now = absl::Now();
+  std::string lines = ReadableLine(now, batch.tag(), BatchKindName(batch.kind()), detail);
+  if (!batch.warning().empty()) lines += ReadableLine(now, batch.tag(), "warning", batch.warning());
+  return lines;
 }
 
 std::string ReadableError(size_t number, const SpecInput& input, const absl::Status& error) {

@@ -73,6 +73,7 @@ static void accessors_and_frees_accept_null(fixture* f) {
   CHECK(!pgrt_batch_kind(NULL) && !pgrt_batch_tag(NULL) && !pgrt_batch_subscription(NULL));
   CHECK(!pgrt_batch_position(NULL) && !pgrt_batch_gap_reason(NULL) && !pgrt_batch_error(NULL));
   CHECK(!pgrt_batch_json(NULL, &size) && size == 0 && !pgrt_batch_size(NULL));
+  CHECK(!pgrt_batch_warning(NULL));
   CHECK(!pgrt_item_op(NULL, 0) && !pgrt_item_id(NULL, 0) && !pgrt_item_table(NULL, 0));
   CHECK(!pgrt_item_txid(NULL, 0) && !pgrt_item_time_micros(NULL, 0) && !pgrt_item_key(NULL, 0));
   CHECK(!pgrt_item_row(NULL, 0) && !pgrt_item_old(NULL, 0) && !pgrt_item_patch(NULL, 0));

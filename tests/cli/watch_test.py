@@ -144,6 +144,18 @@ class WatchTest(CommandTest):
         self.add_contact("Ada")
         self.assertEqual(names(watch.batch()), ["Ada"])
 
+    def test_deep_json_and_vast_numbers_are_printed_as_they_are(self) -> None:
+        self.sql("ALTER TABLE app.contacts ADD doc json")
+        watches = [self.start(PGRT, "watch", form, ACME) for form in ("--json", "--text")]
+        for watch in watches:
+            self.assertIn("ready", watch.line())
+        doc = "[" * 5000 + "1e9999999999999999999" + "]" * 5000
+        for change in ("INSERT INTO app.contacts (org_id, name, doc) VALUES ('acme', 'Ada', '%s')",
+                       "UPDATE app.contacts SET doc = '[%s]'"):
+            self.sql(change % doc)
+            for watch in watches:
+                self.assertIn(doc, watch.line())
+
     def test_a_terminal_gets_readable_lines_and_no_control_characters(self) -> None:
         text = self.start(PGRT, "watch", ACME, terminal=True)
         as_json = self.start(PGRT, "watch", "--json", ACME, terminal=True)

@@ -1,6 +1,7 @@
 #include <future>
 
 #include "pg/connection.h"
+#include "pg/session.h"
 #include "support/ping.h"
 #include "support/pooler.h"
 #include "support/proxy.h"

@@ -108,7 +108,7 @@ export class Feed implements AsyncIterableIterator<Event> {
       }
       return this.#events.pop();
     } catch (error) {
-      // Such as a json value nested too deeply to parse. It harms this client alone.
+      // It harms this client alone.
       this.#discard();
       return { error: forClient(error) };
     }

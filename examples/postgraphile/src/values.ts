@@ -1,8 +1,10 @@
 // Turns a column's `to_json` value into what PostGraphile would have read in a query.
 
-import { Decimal, exactNumber, type Json, type JsonObject } from 'libpgrt';
+import { Decimal, exactNumber, type Json, type JsonObject, RawJson } from 'libpgrt';
 import type { PgCodec } from 'postgraphile/@dataplan/pg';
 import { parse as parseRange } from 'postgres-range';
+
+import { clientError } from './errors.ts';
 
 /** Takes JSON in which every number is a `Decimal`. */
 type Decoder = (value: Json) => unknown;
@@ -45,6 +47,9 @@ function money(value: Json): string {
 
 /** A number that a double cannot hold stays a `Decimal`, which serializes digit for digit. */
 function json(value: Json): unknown {
+  if (value instanceof RawJson) {
+    throw clientError('resource_exhausted', 'This JSON value is nested too deeply to be sent.');
+  }
   if (value instanceof Decimal) {
     const number = exactNumber(value.text);
     return typeof number === 'number' ? number : value;

@@ -62,3 +62,22 @@ test('big numbers inside json reach the wire unrounded', async (t) => {
     { document: [9007199254740993n, new Decimal('0.10000000000000000001')] },
   ]);
 });
+
+test('json that is too deep to send fails its own field and nothing else', async (t) => {
+  const created = await connect(t).subscribe(
+    'subscription { samplesCreated { ready items { rowId document } } }',
+  );
+  await sql.query(`INSERT INTO app.samples (id, document)
+    VALUES (7, (repeat('[', 5000) || repeat(']', 5000))::jsonb), (8, '[1]')`);
+  const result = await created.result();
+  assert.deepEqual(result?.data?.samplesCreated, {
+    ready: false,
+    items: [
+      { rowId: '7', document: null },
+      { rowId: '8', document: [1] },
+    ],
+  });
+  assert.match(result.errors?.[0]?.message ?? '', /nested too deeply/);
+  await sql.query('INSERT INTO app.samples (id) VALUES (9)');
+  assert.deepEqual(await created.items(1), [{ rowId: '9', document: null }]);
+});

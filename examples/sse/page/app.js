@@ -39,13 +39,18 @@ function showRows() {
   byId("count").textContent = `Showing ${wanted.length} of ${rows.length} matching`;
 }
 
+/** An array or object may be too large, or too deep, to print. */
+const brief = (value) => (value instanceof Object ? "…" : value);
+
 function showChanges(items) {
   const list = byId("changes");
   for (const { op, row, patch } of items.slice(-SHOWN_CHANGES)) {
     if (op === "initial") continue;
     const badge = element("span", "badge", op);
     badge.dataset.value = op;
-    const changed = Object.entries(patch ?? {}).map(([column, value]) => `${column} → ${value}`);
+    const changed = Object.entries(patch ?? {}).map(
+      ([column, value]) => `${column} → ${brief(value)}`,
+    );
     const text = row ? `#${row.id} ${changed.join(", ") || row.item}` : "every row";
     list.prepend(element("li", "", badge, element("span", "", text)));
   }

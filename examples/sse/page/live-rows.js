@@ -1,10 +1,16 @@
 const RETRY_MS = 1000;
 
-/** Parses JSON, leaving numbers as their text where the browser can, so that none is rounded. */
+/**
+ * Parses JSON, leaving numbers as their text, so that none is rounded. It quotes them first,
+ * because a reviver would overflow the stack on a deeply nested value.
+ */
 function parseExactly(json) {
-  return JSON.parse(json, (_key, value, context) =>
-    typeof value === "number" ? (context?.source ?? String(value)) : value,
-  );
+  let inString = false;
+  const quoted = json.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') inString = !inString;
+    return inString || token === '"' ? token : `"${token}"`;
+  });
+  return JSON.parse(quoted);
 }
 
 /**

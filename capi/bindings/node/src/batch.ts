@@ -1,8 +1,10 @@
+import { constants } from 'node:buffer';
+
 import { call, readError } from './calls.ts';
-import type { PgrtError } from './errors.ts';
+import { PgrtError } from './errors.ts';
 import type { Handle } from './handle.ts';
 import { type JsonObject, parseJson } from './json.ts';
-import { native, type NativeFunction, type Pointer } from './native.ts';
+import { native, type NativeFunction, type Out, type Pointer } from './native.ts';
 import type { Subscription } from './subscription.ts';
 
 const KINDS = ['ready', 'events', 'gap', 'closed', 'error'] as const;
@@ -34,6 +36,14 @@ export type Item = ItemHeader &
     | { op: 'truncate'; key?: undefined; row?: undefined }
   );
 
+function refuseOversized(): never {
+  throw new PgrtError(
+    'resource_exhausted',
+    'the batch is larger than a JavaScript string can be; acknowledge it and refetch, or ' +
+      'subscribe with `columns` that leave out the huge value',
+  );
+}
+
 // Acknowledgement is cumulative, so many batches are never settled themselves.
 const unsettled = new FinalizationRegistry<Pointer>((batch) => {
   native().batchFree(batch);
@@ -47,10 +57,15 @@ export class Batch<Tag = void> {
   readonly position: string | undefined;
   /** Why there is a `gap`. */
   readonly reason: GapReason | undefined;
+  /** Of `ready`: a limit on what this subscription can promise, if there is one. */
+  readonly warning: string | undefined;
   /** The cause of an `error`. */
   readonly error: PgrtError | undefined;
-  /** The whole batch as one line of JSON, with numbers as Postgres wrote them. */
-  readonly json: string;
+  /**
+   * The whole batch as one line of JSON, with numbers as Postgres wrote them. Reading this or
+   * `items` throws `resource_exhausted` if that is more than a string can hold.
+   */
+  readonly json: string = '';
   readonly #stream: Handle;
   #pointer: Pointer | null;
   #items: Item[] | undefined;
@@ -64,7 +79,11 @@ export class Batch<Tag = void> {
     this.subscription = subscription;
     this.kind = KINDS[c.batchKind(pointer) - 1] ?? 'unknown';
     this.position = c.batchPosition(pointer) ?? undefined;
-    this.json = c.batchJson(pointer, null);
+    const size: Out<number> = [null];
+    c.batchJsonSize(pointer, size);
+    if ((size[0] ?? 0) <= constants.MAX_STRING_LENGTH) this.json = c.batchJson(pointer, null);
+    else Object.defineProperty(this, 'json', { enumerable: false, get: refuseOversized });
+    if (this.kind === 'ready') this.warning = c.batchWarning(pointer) ?? undefined;
     if (this.kind === 'gap') this.reason = GAP_REASONS[c.batchGapReason(pointer) - 1] ?? 'unknown';
     if (this.kind === 'error') this.error = readError(c.batchError(pointer));
   }

@@ -16,6 +16,7 @@ export {
   type Json,
   type JsonObject,
   parseJson,
+  RawJson,
   stringifyJson,
 } from './json.ts';
 export type { CaptureOptions, DeviceOptions, StreamOptions } from './options.ts';

@@ -106,6 +106,8 @@ function declareFunctions() {
     batchPosition: declare<string | null>('const char *', 'batch_position', 'void *'),
     batchGapReason: declare<number>('int32_t', 'batch_gap_reason', 'void *'),
     batchError: declare<Pointer | null>('void *', 'batch_error', 'void *'),
+    batchWarning: declare<string | null>('const char *', 'batch_warning', 'void *'),
+    batchJsonSize: declare('void *', 'batch_json', 'void *, _Out_ size_t *'),
     batchJson: text('batch_json', 'void *, void *'),
     batchFree: action('batch_free'),
 

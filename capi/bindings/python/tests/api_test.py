@@ -3,7 +3,7 @@ import json
 import uuid
 from collections.abc import Callable
 from datetime import date, datetime, timezone
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
 from importlib import metadata, resources
 from typing import Any
 
@@ -44,6 +44,31 @@ class ApiTest(BindingTest):
         batch = self.take("events")
         self.assertEqual((column(batch, "big"), column(batch, "fine")), ([2**53 + 1], [fine]))
         self.assertTrue(column(batch, "huge") == [10**5000])
+
+    def test_json_that_python_cannot_hold_is_kept_as_text(self) -> None:
+        self.sql("CREATE TABLE t (id int PRIMARY KEY, doc jsonb, raw json)")
+        self.device.make_subscribable("t")
+        self.subscribe("t")
+        arrays = "[" * 12000 + r'"]\"[\\"' + "]" * 12000
+        objects = '{"a":' * 12000 + "1" + "}" * 12000
+        vast, digits = "1e9999999999999999999", "7" * 2_000_000
+        self.sql(f"""BEGIN; SET LOCAL max_stack_depth = '6MB';
+            INSERT INTO t VALUES (1, '[1]', '{{}}'), (2, '{arrays}', '{objects}'),
+              (3, NULL, '[{vast}, 2]'), (4, NULL, '{digits}');
+            UPDATE t SET doc = '5' WHERE id = 2; COMMIT""")
+        items: list[pgrt.Item] = []
+        with localcontext(Context(traps=[])):
+            while len(items) < 5:
+                items += self.take("events").items
+        deep: dict[str, Any] = {"id": 2, "doc": pgrt.RawJson(arrays), "raw": pgrt.RawJson(objects)}
+        self.assertTrue([item.row for item in items] == [
+            {"id": 1, "doc": [1], "raw": {}},
+            deep,
+            {"id": 3, "doc": None, "raw": [pgrt.RawJson(vast), 2]},
+            {"id": 4, "doc": None, "raw": Decimal(digits)},
+            {**deep, "doc": 5}])
+        self.assertTrue((items[4].old, items[4].patch) == (deep, {"doc": 5}))
+        self.assertIn(digits, str(items))
 
     def test_failures_carry_a_code_and_a_cause(self) -> None:
         unknown_key: Any = {"table": "app.contacts", "colour": 1}

@@ -3,13 +3,14 @@
 from ._admin import install, install_script, maintain, status, uninstall, version
 from ._batch import Batch, Item
 from ._device import Device
+from ._json import RawJson
 from ._native import Error
 from ._options import CaptureOptions, DeviceOptions, Spec, StreamOptions
 from ._stream import EventStream
 from ._subscription import Subscription
 
 __all__ = [
-    "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "EventStream", "Item", "Spec",
-    "StreamOptions", "Subscription", "install", "install_script", "maintain", "status",
-    "uninstall", "version",
+    "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "EventStream", "Item",
+    "RawJson", "Spec", "StreamOptions", "Subscription", "install", "install_script", "maintain",
+    "status", "uninstall", "version",
 ]

@@ -9,13 +9,16 @@ from ._native import Error, decode, describe_error, library
 from ._subscription import Subscription
 
 _KINDS = {1: "ready", 2: "events", 3: "gap", 4: "closed", 5: "error"}
+# A column's value lies within the batch, its items, an item and a row.
+_COLUMN_LEVEL = 4
 
 
 @dataclass(frozen=True)
 class Item:
     """One change, or one initial row. A part that the op does not carry is None.
 
-    Values are as Postgres's to_json gives them. Numbers are int or Decimal.
+    Values are as Postgres's to_json gives them. Numbers are int or Decimal. What Python
+    cannot hold is RawJson.
     """
 
     id: str
@@ -56,7 +59,8 @@ class Batch:
 
     @cached_property
     def items(self) -> list[Item]:
-        return [_read_item(item) for item in _json.loads(self.json).get("items", [])]
+        batch = _json.loads(self.json, _COLUMN_LEVEL)
+        return [_read_item(item) for item in batch.get("items", [])]
 
     @property
     def position(self) -> str | None:
@@ -68,6 +72,12 @@ class Batch:
     def reason(self) -> str | None:
         """Of a gap: expired, rewound, schema or unreadable."""
         return str(_json.loads(self.json)["reason"]) if self.kind == "gap" else None
+
+    @property
+    def warning(self) -> str | None:
+        """Of ready: a limit on what this subscription can promise, if there is one."""
+        with self._handle as pointer:
+            return decode(library().pgrt_batch_warning(pointer)) or None
 
     @property
     def error(self) -> Error | None:

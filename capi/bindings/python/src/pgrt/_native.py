@@ -5,11 +5,14 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint64, c_void_p
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+# Python runs signal handlers only between calls, so this is how long Ctrl-C can take.
+WAIT_SLICE_SECONDS = 0.1
 
 _HANDLE = _OUT = c_void_p
 # These return a code and take a last argument for the error.
@@ -56,6 +59,7 @@ _INFALLIBLE: dict[str, list[Any]] = {
     "batch_kind": [c_int32, _HANDLE],
     "batch_tag": [c_uint64, _HANDLE],
     "batch_position": [c_char_p, _HANDLE],
+    "batch_warning": [c_char_p, _HANDLE],
     "batch_error": [_HANDLE, _HANDLE],
     "batch_json": [c_char_p, _HANDLE, ctypes.POINTER(c_size_t)],
     **{f"{kind}_free": [None, _HANDLE]
@@ -140,4 +144,7 @@ def interruptibly(work: Callable[[], T]) -> T:
             result.set_exception(error)
 
     threading.Thread(target=run, name="pgrt call", daemon=True).start()
+    # An endless wait would miss a signal that came just before it, or to another thread.
+    while not result.done():
+        wait([result], WAIT_SLICE_SECONDS)
     return result.result()

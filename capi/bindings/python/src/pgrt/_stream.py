@@ -9,12 +9,9 @@ from typing import Any
 
 from ._batch import Batch
 from ._handle import Handle
-from ._native import Error, call, interruptibly, library
+from ._native import WAIT_SLICE_SECONDS, Error, call, interruptibly, library
 from ._options import Spec, encode_spec
 from ._subscription import Subscription
-
-# Python runs signal handlers only between calls, so this is how long Ctrl-C can take.
-_WAIT_SLICE_SECONDS = 0.1
 
 
 class EventStream:
@@ -134,7 +131,7 @@ class EventStream:
         deadline = time.monotonic() + timeout
         with self._handle as pointer:
             while self._unfinished is None and not self._incoming:
-                seconds = max(0.0, min(deadline - time.monotonic(), _WAIT_SLICE_SECONDS))
+                seconds = max(0.0, min(deadline - time.monotonic(), WAIT_SLICE_SECONDS))
                 with self._handle:
                     self._incoming.fill("stream_next", pointer, math.ceil(seconds * 1000))
                 if not self._incoming and time.monotonic() >= deadline:
