@@ -11,17 +11,27 @@ namespace pgrt::test {
 namespace {
 
 constexpr const char* kPolicyExpressions[] = {
-    "true",
-    "org = current_setting('app.org')::int",
-    "org = current_setting('app.org')::int OR org IS NULL",
-    "level < 2",
-    "level IS DISTINCT FROM 1",
-    "author = current_user",
-    "pg_has_role(author, 'USAGE')",
+    "true", "org = current_setting('app.org')::int",
+    "org = current_setting('app.org')::int OR org IS NULL", "level < 2", "level IS DISTINCT FROM 1",
+    "author = current_user", "pg_has_role(author, 'USAGE')",
     "org IN (SELECT org FROM membership WHERE who = current_user)",
     "EXISTS (SELECT FROM membership m WHERE m.org = sheet.level)",
-    "tags @> ARRAY[current_setting('app.org')]",
-    "(to_jsonb(sheet)->>'id')::int % 3 <> 0"};
+    "tags @> ARRAY[current_setting('app.org')]", "(to_jsonb(sheet)->>'id')::int % 3 <> 0",
+    // An extension's type, whose schema is not on the device's search path.
+    "label IS DISTINCT FROM 'secret'", "NULLIF(label, 'OPEN') IS NULL",
+    "CASE label WHEN 'secret' THEN level = 0 ELSE true END", "label NOT IN ('Secret', 'other')",
+    // What is in `vault`, on which a round starts with no USAGE.
+    "org = vault.my_org()", "level IN (SELECT level FROM vault.clearance)", "stage > 'draft'",
+    "stage::text <> 'final'",
+    // Helper functions, of a column and of the whole row.
+    "in_my_org(org)", "is_tidy(sheet)", "sheet IS NOT NULL",
+    // These tell a setting that is absent from one that is empty.
+    "current_setting('app.user', true) IS NOT NULL",
+    "level = coalesce(current_setting('app.level', true)::int, 1)"};
+
+// Whether all subscribers of a device have the same setting names, or each has some of them.
+enum class SettingNames : uint8_t { kSame, kDiffering };
+constexpr SettingNames kSettingNames = SettingNames::kSame;
 
 struct Audience {
   SubscriptionSpec spec;
@@ -35,7 +45,12 @@ std::string RandomSheetValues(const Strings& roles, Dice& dice) {
   const std::string org = number();
   const std::string level = number();
   const std::string& author = dice.Pick(roles);
-  return absl::StrCat(org, ", ", level, ", '", author, "', '{", dice.Below(3), "}'");
+  static constexpr const char* kLabels[] = {"'secret'", "'SECRET'", "'open'", "'Other'", "NULL"};
+  static constexpr const char* kStages[] = {"'draft'", "'review'", "'final'"};
+  std::string values = absl::StrCat(org, ", ", level, ", '", author, "', '{", dice.Below(3), "}'");
+  absl::StrAppend(&values, ", ", dice.Pick(kLabels));
+  absl::StrAppend(&values, ", ", dice.Pick(kStages));
+  return values;
 }
 
 // Writes each row once at most, so every image is compared before the next step replaces it.
@@ -46,9 +61,10 @@ std::string RandomSheetWrites(const Strings& roles, Dice& dice) {
       absl::StrAppend(&sql, "DELETE FROM sheet WHERE id = ", id, ";");
     } else {
       const std::string values = RandomSheetValues(roles, dice);
-      absl::StrAppend(&sql, "INSERT INTO sheet VALUES (", id, ", ", values,
-                      ") ON CONFLICT (id) DO UPDATE SET (org, level, author, tags) = (", values,
-                      ");");
+      absl::StrAppend(
+          &sql, "INSERT INTO sheet VALUES (", id, ", ", values,
+          ") ON CONFLICT (id) DO UPDATE SET (org, level, author, tags, label, stage) = (", values,
+          ");");
     }
   }
   return sql;
@@ -73,7 +89,8 @@ std::string RandomPolicies(const Strings& roles, Dice& dice) {
 std::string RandomGrants(const Strings& roles, Dice& dice) {
   std::string sql = "GRANT SELECT (id) ON sheet TO PUBLIC;\n";
   for (const std::string& role : roles) {
-    for (const char* column : {"", "(org)", "(level)", "(author, tags)"}) {
+    if (dice.OneIn(2)) absl::StrAppend(&sql, "GRANT USAGE ON SCHEMA ext TO ", role, ";\n");
+    for (const char* column : {"", "(org)", "(level)", "(author, tags)", "(label, stage)"}) {
       if (dice.OneIn(4))
         absl::StrAppend(&sql, "GRANT SELECT ", column, " ON sheet TO ", role, ";\n");
     }
@@ -81,15 +98,47 @@ std::string RandomGrants(const Strings& roles, Dice& dice) {
   return sql;
 }
 
+auto RandomSettings(Dice& dice) {
+  decltype(SubscriptionSpec::settings) settings = {{"app.org", absl::StrCat(dice.Below(3))}};
+  for (const char* name : {"app.user", "app.level"}) {
+    const bool absent = dice.OneIn(2) && kSettingNames == SettingNames::kDiffering;
+    const std::string value = absl::StrCat(dice.Below(3));
+    if (!absent) settings[name] = value;
+  }
+  return settings;
+}
+
+// A refusal is right if the statements that it advises are all that it takes.
+void FollowAdvice(AccessStage& stage, const std::string& role) {
+  const std::string refusal = stage.db.Value(
+      "SELECT postg_realtime.describe_table(id, $1)->>'denied' FROM postg_realtime.tables "
+      "WHERE relation = 'sheet'::regclass",
+      {role});
+  if (refusal == "NULL") return;
+  INFO(refusal);
+  const std::string advice =
+      AdvisedStatements(stage.consumer.Refusal(SubscriptionSpec{.table = "sheet", .role = role}));
+  REQUIRE(Contains(advice, "GRANT USAGE ON SCHEMA"));
+  stage.db.Run(advice);
+}
+
+// In a new session, since one that has ever had a setting reads it as empty rather than absent.
+Strings FreshlySelected(AccessStage& stage, const Audience& audience) {
+  Connection session = stage.db.Connect();
+  session.Run("SELECT set_config('role', $1, false)", {audience.spec.role});
+  for (const auto& [name, value] : audience.spec.settings) {
+    session.Run("SELECT set_config($1, $2, false)", {name, value});
+  }
+  return session.JsonRows(audience.query);
+}
+
 Audience RandomAudience(AccessStage& stage, const std::string& role, Dice& dice) {
   const std::string readable = stage.db.Value(
       "SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute WHERE attnum > 0 AND "
       "attrelid = 'sheet'::regclass AND has_column_privilege($1::name, attrelid, attnum, 'SELECT')",
       {role});
-  SubscriptionSpec spec = {.table = "sheet",
-                           .initial = true,
-                           .role = role,
-                           .settings = {{"app.org", absl::StrCat(dice.Below(3))}}};
+  SubscriptionSpec spec = {
+      .table = "sheet", .initial = true, .role = role, .settings = RandomSettings(dice)};
   std::string query = "SELECT " + readable + " FROM sheet";
   if (Contains(readable, "level") && dice.OneIn(2)) {
     spec.condition = R"({"level": {"_in": [0, 1]}})";
@@ -102,13 +151,20 @@ Audience RandomAudience(AccessStage& stage, const std::string& role, Dice& dice)
 }
 
 void RequireEachSeesItsOwnSelect(AccessStage& stage, const std::vector<Audience>& audiences) {
+  std::vector<Strings> truths;
+  truths.reserve(audiences.size());
+  for (const Audience& audience : audiences) {
+    truths.push_back(kSettingNames == SettingNames::kSame
+                         ? stage.RowsSeenBy(audience.spec, audience.query)
+                         : FreshlySelected(stage, audience));
+  }
   stage.consumer.PollUntil("all to catch up",
                            [&] { return stage.device->statistics().subscriptions_behind == 0; });
   stage.consumer.Settle();
-  for (const Audience& audience : audiences) {
-    INFO(audience.spec.ToJson());
-    const Strings truth = stage.RowsSeenBy(audience.spec, audience.query);
-    const Feed& feed = *audience.feed;
+  for (size_t i = 0; i < audiences.size(); ++i) {
+    INFO(audiences[i].spec.ToJson());
+    const Strings& truth = truths[i];
+    const Feed& feed = *audiences[i].feed;
     // Only a feed that is still behind, or wrong, needs the wait that `Compare` adds.
     if (!feed.replica.Differences(truth).empty()) {
       REQUIRE(stage.consumer.Compare(feed, truth) == Strings{});
@@ -124,8 +180,10 @@ void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
   INFO("PGRT_TEST_SEED=", seed, "\n", rules);
   Connection& writer = stage.db.superuser();
   stage.db.CreateSubscribable("sheet",
-                              "id int PRIMARY KEY, org int, level int, author name, tags text[]");
+                              "id int PRIMARY KEY, org int, level int, author name, tags text[], "
+                              "label ext.citext, stage vault.stage");
   writer.Run(rules + RandomSheetWrites(roles, dice));
+  for (const std::string& role : roles) FollowAdvice(stage, role);
 
   std::vector<Audience> audiences;
   audiences.reserve(2 * roles.size());
@@ -144,7 +202,9 @@ void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
     RequireEachSeesItsOwnSelect(stage, audiences);
   }
   for (const Audience& audience : audiences) Must(audience.feed->subscription.Cancel());
-  stage.db.Run("DROP TABLE sheet");
+  stage.db.Run(
+      "DROP TABLE sheet; "
+      "REVOKE USAGE ON SCHEMA ext, vault FROM viewer, other, heir, stranger, auditor");
 }
 
 TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
@@ -159,7 +219,20 @@ TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
             INSERT INTO membership VALUES ('viewer', 0), ('viewer', 1), ('other', 2), ('heir', 1);
             GRANT SELECT ON membership TO PUBLIC;
             ALTER TABLE membership ENABLE ROW LEVEL SECURITY;
-            CREATE POLICY own ON membership USING (pg_has_role(who, 'USAGE')))");
+            CREATE POLICY own ON membership USING (pg_has_role(who, 'USAGE'));
+            CREATE SCHEMA ext;
+            CREATE EXTENSION citext SCHEMA ext;
+            CREATE SCHEMA vault;
+            CREATE TYPE vault.stage AS ENUM ('draft', 'review', 'final');
+            CREATE TABLE vault.clearance AS SELECT generate_series(0, 1) AS level;
+            GRANT SELECT ON vault.clearance TO PUBLIC;
+            CREATE FUNCTION vault.my_org() RETURNS int LANGUAGE sql STABLE
+              RETURN current_setting('app.org')::int;
+            CREATE FUNCTION in_my_org(int) RETURNS boolean LANGUAGE plpgsql STABLE SECURITY DEFINER
+              AS 'BEGIN RETURN $1 = vault.my_org() OR $1 IN (SELECT max(org) FROM membership); END';
+            CREATE FUNCTION is_tidy(anyelement) RETURNS boolean LANGUAGE plpgsql
+              AS 'BEGIN RETURN $1.level <= $1.org; END')");
+  db.superuser().Run("SET search_path = public, ext");
   const Strings roles = {"viewer", "other", "heir", "stranger", "auditor", db.owner()};
 
   const uint64_t rounds = NumberFromEnvironment("PGRT_TEST_POLICY_ROUNDS", 5);

@@ -64,4 +64,11 @@ bool EverShowed(const Feed& feed, const std::string& text) {
                              [&](const Batch& batch) { return Contains(batch.ToJson(), text); });
 }
 
+std::string AdvisedStatements(const absl::Status& refusal) {
+  const std::string message(refusal.message());
+  const std::string lead = "; run ";
+  const size_t at = message.find(lead);
+  return at == std::string::npos ? "" : message.substr(at + lead.size());
+}
+
 }  // namespace pgrt::test

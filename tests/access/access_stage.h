@@ -52,6 +52,9 @@ struct OpenStageOnBothRoutes : OpenStage {
 // Whether any batch of the feed holds `text`, in an item or in an error.
 bool EverShowed(const Feed& feed, const std::string& text);
 
+// The statements that a refusal says to run, or "" if it names none.
+std::string AdvisedStatements(const absl::Status& refusal);
+
 }  // namespace pgrt::test
 
 #endif  // PGRT_TESTS_ACCESS_ACCESS_STAGE_H_

@@ -1,38 +1,3 @@
--- The condition that row-level security puts on a role's SELECT, over the table's bare name, with
--- the columns that it reads (NULL: the whole row). No row if none applies.
-CREATE OR REPLACE FUNCTION postg_realtime.select_policy(p_table regclass, p_role oid)
-RETURNS TABLE (sql text, columns text[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO'
-SET intervalstyle = postgres SET extra_float_digits = 1 SET timezone = 'UTC' AS $$
-BEGIN
-  IF NOT EXISTS (
-    SELECT FROM pg_class c, pg_roles r
-    WHERE c.oid = p_table AND r.oid = p_role AND relrowsecurity AND NOT (rolsuper OR rolbypassrls)
-      AND (relforcerowsecurity OR NOT pg_has_role(p_role, relowner, 'USAGE'))
-  ) THEN
-    RETURN;
-  END IF;
-  RETURN QUERY
-  WITH applying AS (
-    SELECT oid, polname, polpermissive, '(' || pg_get_expr(polqual, polrelid) || ')' AS qual,
-           strpos(polqual::text, ':varattno 0 ') > 0 AS whole_row
-    FROM pg_policy
-    WHERE polrelid = p_table AND polcmd IN ('r', '*') AND polqual IS NOT NULL AND EXISTS (
-      SELECT FROM unnest(polroles) r
-      WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(p_role, r, 'USAGE') END))
-  SELECT format('(%s) AND %s',
-      coalesce(string_agg(qual, ' OR ' ORDER BY polname) FILTER (WHERE polpermissive), 'false'),
-      coalesce(string_agg(qual, ' AND ' ORDER BY polname) FILTER (WHERE NOT polpermissive), 'true')),
-    CASE WHEN bool_or(whole_row) IS NOT TRUE THEN ARRAY(
-      SELECT DISTINCT attname::text FROM pg_depend
-      JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid AND attnum > 0
-      WHERE classid = 'pg_policy'::regclass AND objid IN (SELECT oid FROM applying)
-        AND refclassid = 'pg_class'::regclass AND refobjid = p_table
-      ORDER BY 1) END
-  FROM applying;
-END
-$$;
-
 -- What a matcher needs to know of a column. `kind` names the types that it can compare by itself.
 CREATE OR REPLACE FUNCTION postg_realtime.describe_column(p_type oid, p_collation oid) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
@@ -77,13 +42,20 @@ BEGIN
 END
 $$;
 
+-- What `pg_has_role` calls the right to SET ROLE. Since PostgreSQL 16 a member need not have it.
+CREATE OR REPLACE FUNCTION postg_realtime.right_to_set_role() RETURNS text
+LANGUAGE sql STABLE AS $$
+  SELECT CASE WHEN pg_catalog.current_setting('server_version_num')::integer >= 160000 THEN 'SET'
+              ELSE 'MEMBER' END
+$$;
+
 -- A subscribable table as one role may see it. Instead of that, it returns {"ended": reason} once
 -- capture has ended, {"denied": reason} if the role has no access, and {"busy": true} while the
 -- table is locked.
 CREATE OR REPLACE FUNCTION postg_realtime.describe_table(p_table_id integer, p_role name)
 RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '10ms'
-SET quote_all_identifiers = off AS $$
+SET quote_all_identifiers = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   t tables;
   c pg_class;
@@ -104,6 +76,10 @@ BEGIN
   ELSIF NOT pg_has_role(session_user, reader, 'MEMBER') THEN
     RETURN jsonb_build_object('denied', format(
       'the device''s role is not a member of role %1$I; run GRANT %1$I TO %2$I',
+      p_role, session_user));
+  ELSIF NOT pg_has_role(session_user, reader, right_to_set_role()) THEN
+    RETURN jsonb_build_object('denied', format(
+      'the device''s role may not SET ROLE to %1$I; run GRANT %1$I TO %2$I WITH SET TRUE',
       p_role, session_user));
   ELSIF NOT has_schema_privilege(reader, c.relnamespace, 'USAGE')
       OR NOT has_any_column_privilege(reader, c.oid, 'SELECT') THEN
@@ -128,7 +104,7 @@ BEGIN
     'reads_all', has_table_privilege(reader, c.oid, 'SELECT'),
     'names_reused_at', t.names_reused_at,
     'key', key_columns(c.oid),
-    'policy', (SELECT to_jsonb(p) FROM select_policy(c.oid, reader) p WHERE t.check_rls),
+    'policy', CASE WHEN t.check_rls THEN describe_policy(t, reader) END,
     'columns', ARRAY(
       SELECT describe_column(atttypid, attcollation) || jsonb_build_object(
         'name', attname,
@@ -139,39 +115,10 @@ BEGIN
         'readable', has_column_privilege(reader, c.oid, attnum, 'SELECT'))
       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
       ORDER BY attnum));
-EXCEPTION WHEN lock_not_available THEN
-  RETURN '{"busy": true}';
+EXCEPTION
+  WHEN lock_not_available THEN
+    RETURN '{"busy": true}';
+  WHEN SQLSTATE 'RTDEN' THEN
+    RETURN jsonb_build_object('denied', SQLERRM);
 END
-$$;
-
--- Cheap to compute, and changes whenever `describe_table` might, for any role.
-CREATE OR REPLACE FUNCTION postg_realtime.access_digest(p_table_id integer) RETURNS text
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
-SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-  RETURN (
-    SELECT md5(concat_ws('/', t.xmin, table_digest(relation),
-      ARRAY(SELECT xmin FROM pg_policy WHERE polrelid = relation ORDER BY oid),
-      (SELECT sum(hashtextextended(concat(xmin, ':', roleid), member::bigint)) FROM pg_auth_members),
-      (SELECT sum(hashtextextended(concat(rolname, rolsuper, rolinherit, rolbypassrls), oid::bigint))
-       FROM pg_roles),
-      (SELECT concat(relacl, attacl) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
-       WHERE c.oid = 'subscriptions'::regclass AND attname = 'topic'),
-      (SELECT datdba FROM pg_database WHERE datname = current_database())))
-    FROM tables t WHERE id = p_table_id);
-END
-$$;
-
--- `access_digest` for several tables.
-CREATE OR REPLACE FUNCTION postg_realtime.access_digests(p_table_ids integer[])
-RETURNS TABLE (table_id integer, digest text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  SELECT id, access_digest(id) FROM unnest(p_table_ids) id
-$$;
-
--- For each role, a digest that changes whenever `describe_table` might for that role.
-CREATE OR REPLACE FUNCTION postg_realtime.role_digests(p_table_id integer, p_roles name[])
-RETURNS TABLE (role name, digest text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-  SELECT unnest(p_roles), access_digest(p_table_id)
 $$;

@@ -141,19 +141,29 @@ END
 $$;
 
 -- What a role may see of a table's events. An update is left out if its new row is hidden, and loses
--- `row_before` and `diff` if its old row is. An image that today's policies and privileges do not
--- fit becomes a gap.
+-- `row_before` and `diff` if its old row is. Under a policy that can judge only current rows, every
+-- old row is hidden. An image that today's policies and privileges do not fit becomes a gap.
 CREATE OR REPLACE FUNCTION postg_realtime.visible_plain_events(
   p_events postg_realtime.plain_event[], p_table_id integer, p_role name, p_settings jsonb
-) RETURNS postg_realtime.plain_event[] LANGUAGE plpgsql SET timezone = 'UTC' AS $$
+) RETURNS postg_realtime.plain_event[] LANGUAGE plpgsql SET timezone = 'UTC'
+SET intervalstyle = postgres SET extra_float_digits = 1 SET bytea_output = hex SET lc_monetary = 'C'
+SET datestyle = 'ISO' SET quote_all_identifiers = off AS $$
 DECLARE
-  access jsonb := postg_realtime.describe_table(p_table_id, p_role);
+  -- In its own schema the role could define a better fit for an operator of the policy.
+  path text := regexp_replace(current_setting('search_path'), '"?[$]user"?',
+                              quote_ident(current_user::text), 'gi');
+  access jsonb;
   readable text[];
   images jsonb[];
   allowed boolean[];
   needed text[];
   image_row text;
+  current_only boolean;
 BEGIN
+  -- Has the policy written for this search_path, and for images as jsonb in `pgrt_image`.
+  PERFORM set_config('postg_realtime.plain_reader_path', coalesce(nullif(path, ''), '""'), true);
+  access := postg_realtime.describe_table(p_table_id, p_role);
+  PERFORM set_config('postg_realtime.plain_reader_path', '', true);
   IF access ? 'busy' THEN
     RAISE 'a subscribable table is locked' USING ERRCODE = 'lock_not_available', HINT = 'Try again.';
   ELSIF NOT access ? 'name' THEN
@@ -177,9 +187,7 @@ BEGIN
     -- The role and settings last only until this block is rolled back.
     BEGIN
       PERFORM set_config(key, value, true) FROM jsonb_each_text(p_settings) WHERE key LIKE '%.%';
-      -- In its own schema the role could define a better fit for an operator of the policy.
-      PERFORM set_config('search_path', regexp_replace(current_setting('search_path'), '"?[$]user"?',
-                                                       quote_ident(current_user::text), 'gi'), true);
+      PERFORM set_config('search_path', path, true);
       PERFORM set_config('role', p_role, true);
       EXECUTE format(
         'SELECT array_agg(CASE WHEN pgrt_image ?& $2 THEN EXISTS (SELECT FROM %s WHERE %s) END
@@ -193,6 +201,7 @@ BEGIN
     END;
   END IF;
 
+  current_only := access->'policy'->'current_only';
   readable := ARRAY(SELECT c->>'name' FROM jsonb_array_elements(access->'columns') c
                     WHERE (c->'readable')::boolean);
   RETURN ARRAY(
@@ -207,10 +216,10 @@ BEGIN
       LATERAL (
         SELECT NOT rowless AND (allowed IS NOT NULL AND shown IS NULL
                  OR pg_visible_in_snapshot(e.xid, (access->>'names_reused_at')::pg_snapshot)),
-               allowed IS NULL OR allowed[2 * e.ordinality],
+               allowed IS NULL OR allowed[2 * e.ordinality] AND NOT current_only,
                ARRAY(SELECT key FROM jsonb_object_keys(e.row_data) key
                      WHERE key <> ALL (readable) AND NOT rowless)) v(unjudged, old_shown, hidden)
-    WHERE allowed IS NULL OR shown OR rowless OR unjudged);
+    WHERE allowed IS NULL OR shown AND NOT (current_only AND e.op = 'DELETE') OR rowless OR unjudged);
 END
 $$;
 
