@@ -153,21 +153,16 @@ DECLARE
     WHERE c.oid = 'subscriptions'::regclass AND privilege_type = 'INSERT');
 BEGIN
   RETURN QUERY
-  WITH RECURSIVE asked AS MATERIALIZED (
-    SELECT name, oid, rolsuper, rolbypassrls, rolinherit
+  -- Each role with itself, and with each role whose rights it inherits.
+  WITH RECURSIVE inherited(name, heir, attributes, source) AS (
+    SELECT name, oid, concat(rolsuper, rolbypassrls, rolinherit), oid
     FROM unnest(p_roles) name LEFT JOIN pg_roles ON rolname = name
-  ), inherited(heir, source) AS (
-    SELECT oid, oid FROM asked
     UNION
-    SELECT heir, roleid FROM inherited JOIN pg_auth_members ON member = source
-    WHERE pg_has_role(heir, roleid, 'USAGE')
-  ), rights AS (
-    SELECT heir, sum(hashoidextended(source, 0)) AS sources,
-           bool_or(source IN (SELECT unnest(subscribers))) AS may_subscribe
-    FROM inherited GROUP BY heir)
-  SELECT name, md5(concat_ws('/', of_table, oid, rolsuper, rolbypassrls, rolinherit, sources,
-                             may_subscribe, (SELECT 0 = ANY (subscribers)),
-                             pg_has_role(session_user, oid, right_to_set_role())))
-  FROM asked LEFT JOIN rights ON heir = oid;
+    SELECT name, heir, attributes, roleid FROM inherited JOIN pg_auth_members ON member = source
+    WHERE pg_has_role(heir, roleid, 'USAGE'))
+  SELECT name, md5(concat_ws('/', of_table, attributes, sum(hashoidextended(source, 0)),
+    bool_or(source IN (SELECT unnest(subscribers))), (SELECT 0 = ANY (subscribers)),
+    pg_has_role(session_user, heir, (SELECT right_to_set_role()))))
+  FROM inherited GROUP BY name, heir, attributes;
 END
 $$;

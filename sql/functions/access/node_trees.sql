@@ -68,12 +68,15 @@ $$;
 
 -- The functions, also those behind operators and casts, and the relations that a tree uses.
 CREATE OR REPLACE FUNCTION postg_realtime.tree_references(p_tree text)
-RETURNS TABLE (catalog regclass, object oid) LANGUAGE sql IMMUTABLE ROWS 5 AS $$
-  SELECT DISTINCT
-    CASE name WHEN 'relid' THEN 'pg_catalog.pg_class' ELSE 'pg_catalog.pg_proc' END::regclass,
-    pg_catalog.split_part(field, ' ', 2)::oid
-  FROM pg_catalog.string_to_table(p_tree, ' :') field, pg_catalog.split_part(field, ' ', 1) name
-  WHERE name IN ('relid', 'funcid', 'opfuncid', 'aggfnoid', 'winfnoid')
+RETURNS TABLE (catalog regclass, object oid) LANGUAGE plpgsql IMMUTABLE ROWS 2
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN QUERY
+  SELECT DISTINCT CASE WHEN starts_with(field, 'relid ') THEN 'pg_class'::regclass
+                       ELSE 'pg_proc'::regclass END, split_part(field, ' ', 2)::oid
+  FROM unnest(string_to_array(p_tree, ' :')) field
+  WHERE split_part(field, ' ', 1) IN ('relid', 'funcid', 'opfuncid', 'aggfnoid', 'winfnoid');
+END
 $$;
 
 -- A tree without the positions in the statement that made it, which say nothing of its meaning.

@@ -144,7 +144,8 @@ CREATE OR REPLACE FUNCTION postg_realtime.tells_domains_apart(p_tree text) RETUR
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 BEGIN
   IF NOT EXISTS (
-    SELECT FROM string_to_table(p_tree, ' :') field WHERE CASE WHEN starts_with(field, 'vartype ')
+    SELECT FROM unnest(string_to_array(p_tree, ' :')) field
+    WHERE CASE WHEN starts_with(field, 'vartype ')
       THEN (SELECT typtype = 'd' FROM pg_type WHERE oid = split_part(field, ' ', 2)::oid) END
   ) THEN
     RETURN false;

@@ -68,7 +68,7 @@ $$;
 -- The functions and relations that a function may use, with `p_schemas` as the search_path. A body
 -- that is text is not parsed, so this has all that its words could name, and every overload.
 CREATE OR REPLACE FUNCTION postg_realtime.function_references(p_function pg_proc, p_schemas oid[])
-RETURNS TABLE (catalog regclass, object oid) LANGUAGE plpgsql STABLE ROWS 5
+RETURNS TABLE (catalog regclass, object oid) LANGUAGE plpgsql STABLE ROWS 2
 SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
   tokens text[];

@@ -14,10 +14,12 @@ BEGIN
     WHERE classid = 'pg_policy'::regclass AND objid = ANY (p_policies) AND deptype = 'n'
     UNION
     -- Dependencies leave out the type that a cast gives, and the function behind an operator.
-    SELECT CASE name WHEN 'funcresulttype' THEN 'pg_type' ELSE 'pg_proc' END::regclass,
+    SELECT CASE WHEN starts_with(field, 'funcresulttype ') THEN 'pg_type'::regclass
+                ELSE 'pg_proc'::regclass END,
            split_part(field, ' ', 2)::oid, 0
-    FROM pg_policy, string_to_table(polqual::text, ' :') field, split_part(field, ' ', 1) name
-    WHERE oid = ANY (p_policies) AND name IN ('funcresulttype', 'opfuncid', 'funcid')
+    FROM pg_policy, unnest(string_to_array(polqual::text, ' :')) field
+    WHERE oid = ANY (p_policies)
+      AND split_part(field, ' ', 1) IN ('funcresulttype', 'opfuncid', 'funcid')
   ) used(catalog, object, part), pg_identify_object(catalog, object, part) named;
 END
 $$;
