@@ -45,10 +45,11 @@ TEST_CASE_FIXTURE(PolicyStage, "a current version is recognized whatever its col
   CreateGuarded("page",
                 R"(id int, kind own_kind DEFAULT 'a', is_public boolean DEFAULT true, doc json,
                    bin jsonb, spot point, nums int[], price numeric, pad char(4), at timestamptz,
-                   pair pair, "Odd ""name" float8, unseen text, PRIMARY KEY (kind, id))",
+                   pair pair, "Odd ""name" float8, unseen text,
+                   bins jsonb[] DEFAULT ARRAY['[1, 2]'::jsonb], PRIMARY KEY (kind, id))",
                 "can_see(id)");
   db.Run(R"(REVOKE SELECT ON page FROM viewer;
-            GRANT SELECT (id, kind, doc, bin, spot, nums, price, pad, at, pair, "Odd ""name")
+            GRANT SELECT (id, kind, doc, bin, spot, nums, price, pad, at, pair, "Odd ""name", bins)
             ON page TO viewer)");
   Feed& feed = consumer.Subscribe(AsViewer("page"));
   db.Run(R"(SELECT postg_realtime.mark_device_active('d1');
@@ -103,6 +104,8 @@ TEST_CASE_FIXTURE(PolicyStage, "a lookup of the changed row is found however it 
       AS 'BEGIN RETURN Direct($1.id); END';
     CREATE FUNCTION dynamic(int) RETURNS boolean LANGUAGE plpgsql
       AS $$DECLARE yes boolean; BEGIN EXECUTE current_setting('app.q') INTO yes; RETURN yes; END$$;
+    CREATE FUNCTION quoting(int) RETURNS boolean SECURITY DEFINER LANGUAGE sql
+      AS $body$SELECT $$it's -- $$ <> '' FROM page WHERE id = $1 AND 'a' = 'a'$body$;
     CREATE OPERATOR ?! (RIGHTARG = int, FUNCTION = direct);
     CREATE FUNCTION by_operator(int) RETURNS boolean LANGUAGE sql AS 'SELECT ?! $1';
     CREATE FUNCTION my_orgs() RETURNS SETOF int SECURITY DEFINER LANGUAGE sql
@@ -121,6 +124,7 @@ TEST_CASE_FIXTURE(PolicyStage, "a lookup of the changed row is found however it 
       {"atomic(id + 0)", "current only"},
       {"nested(page)", "current only"},
       {"dynamic(id)", "current only"},
+      {"quoting(id)", "current only"},
       {"?! id", "current only"},
       {"by_operator(id)", "current only"},
       {"(SELECT direct(id))", "current only"},

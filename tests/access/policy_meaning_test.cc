@@ -168,6 +168,20 @@ TEST_CASE_FIXTURE(PolicyStage, "an overload never stands in for a policy's funct
   CHECK(consumer.Refusal(AsViewer("note")) == absl::OkStatus());
 }
 
+TEST_CASE_FIXTURE(PolicyStage, "a cast that is made or dropped later does not alter a policy") {
+  db.Run("CREATE TYPE mood AS ENUM ('sad', 'glad')");
+  const std::string policy = "mood::text = 'glad'";
+  CreateGuarded("note", "id int PRIMARY KEY, mood mood", policy);
+  db.Run("CREATE FUNCTION cheer(mood) RETURNS text LANGUAGE sql RETURN 'glad'");
+  for (const char* change :
+       {"CREATE CAST (mood AS text) WITH FUNCTION cheer", "DROP CAST (mood AS text)"}) {
+    const Feed& feed = consumer.Subscribe(AsViewer("note"));
+    db.Run(change);
+    CHECK(consumer.WaitForError(feed) == Error{Code::kPermissionDenied, {"a cast to text"}});
+    db.Run("DROP POLICY p ON note; CREATE POLICY p ON note USING (" + policy + ")");
+  }
+}
+
 TEST_CASE_FIXTURE(PolicyStage, "a policy on a system column is refused on subscribing") {
   CreateGuarded("note", "id int", "tableoid <> 0");
   CHECK(consumer.Refusal(AsViewer("note")) == Error{Code::kPermissionDenied, {"system column"}});

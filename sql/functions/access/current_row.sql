@@ -11,11 +11,14 @@ DECLARE
          ELSE 'pg_catalog.to_json' END);
   present text := format(as_json, format('pgrt_now.%I', p_column.attname));
   imaged text := format(as_json, format('%s.%I', p_image, p_column.attname));
+  types regtype[] := reached_types(p_column.atttypid);
 BEGIN
   IF plain_reader_path() IS NOT NULL THEN
     RETURN format('(%s)::jsonb::text = (pgrt_image->%L)::text', present, p_column.attname);
-  ELSIF NOT reached_types(p_column.atttypid) && '{json,json[]}'::regtype[]::oid[] THEN
-    RETURN format('%s = %s', present, imaged);
+  ELSIF has_json_cast(p_column.atttypid) OR NOT types && '{json,json[]}' THEN
+    -- An array within jsonb[] reads back as another dimension, which is spaced differently.
+    RETURN format(CASE WHEN types && '{jsonb,jsonb[]}' AND NOT types && '{json,json[]}'
+                  THEN '(%s)::jsonb::text = (%s)::jsonb::text' ELSE '%s = %s' END, present, imaged);
   END IF;
   -- Reading json from an image changes its line breaks, outer spaces and escapes, so the present
   -- value goes the same way. One with \u0000 or half a surrogate pair cannot, and equals no image.

@@ -111,7 +111,9 @@ BEGIN
       UNION ALL
       SELECT concat(schemas, hidden_builtins(schemas))
       UNION ALL
-      SELECT concat(l, tells_domains_apart(tree)) FROM shapes, policy_lookups(oid, schemas) l
+      SELECT concat(tells_domains_apart(tree), changed_cast(tree),
+                    ARRAY(SELECT l::text FROM policy_lookups(oid, schemas) l ORDER BY 1))
+      FROM shapes
       UNION ALL
       SELECT concat(r, CASE catalog WHEN 'pg_class'::regclass THEN (
           SELECT concat(relowner, relforcerowsecurity, relacl, ARRAY(

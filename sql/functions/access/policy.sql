@@ -53,6 +53,7 @@ DECLARE
   policy record;
   reach record;
   is_current record;
+  typed_columns text[];
   current_only boolean := false;
   grants text;
 BEGIN
@@ -78,15 +79,17 @@ BEGIN
   IF reach.reads_own THEN
     current_only := looks_own_row_up(relation, p_role, schemas);
   END IF;
+  typed_columns := policy.columns;
   IF current_only THEN
     is_current := current_row_check(p_table, p_role);
     policy.sql := format('%s AND %s', policy.sql, is_current.sql);
+    typed_columns := ARRAY(SELECT DISTINCT unnest(policy.columns || is_current.columns) ORDER BY 1);
     IF policy.columns IS NOT NULL THEN
-      policy.columns := ARRAY(SELECT DISTINCT unnest(policy.columns || is_current.columns) ORDER BY 1);
+      policy.columns := typed_columns;
     END IF;
   END IF;
 
-  grants := missing_grants(relation, p_role, policy.sql, policy.columns);
+  grants := missing_grants(relation, p_role, policy.sql, coalesce(typed_columns, '{}'));
   IF grants IS NOT NULL THEN
     PERFORM deny_access(format('role %s lacks rights to check the policies of %s on changes; run %s',
                                p_role::regrole, relation, grants));

@@ -159,3 +159,26 @@ BEGIN
       ELSE true END));
 END
 $$;
+
+-- A cast in a tree that its text would no longer make the same way, since a cast was created or
+-- dropped. NULL if there is none.
+CREATE OR REPLACE FUNCTION postg_realtime.changed_cast(p_tree text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  IF p_tree !~ '[{]COERCEVIAIO|:funcformat [12]' THEN
+    RETURN NULL;
+  END IF;
+  RETURN (
+    WITH nodes AS MATERIALIZED (SELECT * FROM tree_nodes(p_tree))
+    SELECT min('a cast to ' || format_type(node_type(n.fields), NULL))
+    FROM nodes n JOIN nodes argument ON argument.id = n.id + 1
+    WHERE CASE
+      WHEN n.kind = 'COERCEVIAIO' THEN EXISTS (
+        SELECT FROM pg_cast WHERE castsource = type_under_domains(node_type(argument.fields))
+          AND casttarget = node_type(n.fields) AND castmethod <> 'i')
+      WHEN node_field(n.fields, 'funcformat') IN ('1', '2')
+        THEN node_field(n.fields, 'funcid')::oid >= 16384
+          AND NOT EXISTS (SELECT FROM pg_cast WHERE castfunc = node_field(n.fields, 'funcid')::oid)
+      END);
+END
+$$;

@@ -27,24 +27,30 @@ BEGIN
 END
 $$;
 
--- The tokens of a body in SQL or PL/pgSQL, without comments. Names come as the catalogs hold them.
--- A string is one empty token, unless `p_open_strings` has its content read as more of the body.
-CREATE OR REPLACE FUNCTION postg_realtime.body_tokens(p_body text, p_open_strings boolean)
+-- The tokens of a body in SQL or PL/pgSQL. Names come as the catalogs hold them. Comments are left
+-- out and a string is one empty token, unless `p_read_all` has both read as more of the body.
+CREATE OR REPLACE FUNCTION postg_realtime.body_tokens(p_body text, p_read_all boolean)
 RETURNS text[] LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN ARRAY(
+DECLARE
+  comment_start constant text := '/[*](?:[^*]|[*]+[^*/])*';
+  tokens text[] := ARRAY(
     SELECT CASE
       WHEN left(token, 1) = '"' THEN replace(substr(left(token, -1), 2), '""', '"')
       WHEN right(token, 1) = '''' THEN ''
       ELSE lower(token COLLATE "C") END
     FROM regexp_matches(p_body COLLATE "C", concat_ws('|',
-      '--[^\n]*', '/[*](?:[^*]|[*]+[^*/])*[*]+/', '"(?:[^"]|"")*"',
-      -- A quote that dollar quotes hold starts no string.
-      CASE WHEN NOT p_open_strings AND p_body !~ '[$](?:[[:alpha:]_]\w*)?[$]'
-        THEN $strings$[eE]'(?:[^'\\]|''|\\.)*'|'(?:[^']|'')*'$strings$ END,
+      CASE WHEN p_read_all THEN $name$"[^"'\n]+"$name$ ELSE concat_ws('|',
+        '"(?:[^"]|"")*"', '--[^\n]*', comment_start || '[*]+/',
+        $strings$[eE]'(?:[^'\\]|''|\\.)*'|'(?:[^']|'')*'$strings$) END,
       '(?:\w|[^\x01-\x7f])(?:[\w$]|[^\x01-\x7f])*', '[.,()]',
       '(?:[+*<>=~!@#%^&|`?]|-(?!-)|/(?![*]))+'), 'g') part, unnest(part) token
     WHERE left(token, 2) NOT IN ('--', '/*'));
+BEGIN
+  -- Dollar quotes and nested comments can hold a quote that starts no string.
+  IF NOT p_read_all AND p_body ~ ('[$](?:[[:alpha:]_]\w*)?[$]|' || comment_start || '/[*]') THEN
+    RETURN tokens || postg_realtime.body_tokens(p_body, true);
+  END IF;
+  RETURN tokens;
 END
 $$;
 
@@ -83,12 +89,15 @@ BEGIN
     RETURN;
   END IF;
 
-  tokens := body_tokens(p_function.prosrc, runs_unseen_sql(p_function));
+  tokens := body_tokens(p_function.prosrc, false);
+  IF runs_unseen_sql(p_function) THEN
+    tokens := tokens || body_tokens(p_function.prosrc, true);
+  END IF;
   RETURN QUERY
   WITH words AS MATERIALIZED (
     SELECT DISTINCT tokens[i]::name AS word, tokens[i + 1] = '(' AS is_called,
       tokens[CASE tokens[i - 1] WHEN '.' THEN i - 3 ELSE i - 1 END]
-        IN ('from', 'join', 'only', 'table', 'using', 'update', 'into', ',', '(')
+        IN ('from', 'join', 'only', 'table', 'using', 'update', 'into', ',', '(', '.')
         AND tokens[i + 1] IS DISTINCT FROM '.' AS may_be_relation,
       CASE tokens[i - 1] WHEN '.' THEN ARRAY(
         SELECT oid FROM pg_namespace WHERE nspname = tokens[i - 2]::name) ELSE p_schemas END AS schemas

@@ -24,7 +24,7 @@ BEGIN
 END
 $$;
 
--- The schemas that a device names to read these columns from an image.
+-- The schemas that a device names to read these columns (NULL: all) from an image.
 CREATE OR REPLACE FUNCTION postg_realtime.column_schemas(p_table regclass, p_columns text[])
 RETURNS SETOF oid LANGUAGE plpgsql STABLE ROWS 2
 SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
@@ -39,7 +39,7 @@ END
 $$;
 
 -- The statements that a role still needs in order to run `p_sql`, which is made of the policies
--- that apply to it, over `p_columns` (NULL: the whole row). NULL if there are none.
+-- that apply to it, and to name the types of `p_columns`. NULL if there are none.
 CREATE OR REPLACE FUNCTION postg_realtime.missing_grants(p_table regclass, p_role oid, p_sql text,
                                                          p_columns text[])
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
@@ -59,7 +59,7 @@ BEGIN
         WHERE catalog = 'pg_operator'::regclass AND EXISTS (
           SELECT FROM policies, named_uses(polqual::text) u WHERE u.object = objects.object)
         UNION
-        SELECT column_schemas(p_table, p_columns) WHERE p_columns IS NOT NULL) named
+        SELECT column_schemas(p_table, p_columns)) named
       WHERE NOT has_schema_privilege(p_role, schema, 'USAGE')
       UNION
       SELECT 'EXECUTE ON FUNCTION ' || object::regprocedure FROM used

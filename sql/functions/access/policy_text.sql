@@ -91,6 +91,10 @@ BEGIN
   FROM unnest(postg_realtime.hidden_builtins(p_schemas)) name
   WHERE name::text = ANY (regexp_split_to_array(sql, '\W+'));
 
+  PERFORM postg_realtime.deny_access(format(
+    '%s makes %s that has changed since; drop the policy and create it again', subject, changed))
+  FROM postg_realtime.changed_cast(p_policy.polqual::text) changed WHERE changed IS NOT NULL;
+
   WITH lookups AS MATERIALIZED (
     SELECT *, format('OPERATOR(%s.%s)', home::regnamespace, name) AS spelled
     FROM postg_realtime.policy_lookups(p_policy.oid, p_schemas)
