@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(CitextStage,
 TEST_CASE_FIXTURE(PolicyStage, "a better fit on the search path does not replace a built-in") {
   db.Run("CREATE TYPE mood AS ENUM ('sad', 'glad')");
   const Strings policies = {
-      "mood = 'glad'",
+      "mood = 'glad' AND position('a' IN mood::text) > 0",
       "mood IS DISTINCT FROM 'sad' AND id * 2 > 0",
       "mood IN (SELECT 'glad'::mood)",
       "mood = ANY ('{glad}')",

@@ -31,14 +31,16 @@ BEGIN
   uses AS (
     -- A comparison of rows has an operator for each `pair` of columns, and writes only the first.
     SELECT n.id, n.kind, n.fields, o.pair, holder.id AS whole,
+      -- Where a kind has two names, the second is that of PostgreSQL 14.
       CASE
         WHEN n.kind = 'DISTINCTEXPR' THEN 'IS DISTINCT FROM'
         WHEN n.kind = 'NULLIFEXPR' THEN 'NULLIF'
-        WHEN n.kind = 'ROWCOMPAREEXPR' OR holder.place = 'testexpr' AND holder.id <> n.id
+        WHEN n.kind IN ('ROWCOMPAREEXPR', 'ROWCOMPARE')
+          OR holder.place = 'testexpr' AND holder.id <> n.id
           THEN 'a comparison of rows'
         WHEN holder.place = 'quals' AND node_field(above.fields, 'usingClause') <> '<>'
           THEN 'JOIN USING'
-        WHEN n.place = 'expr' AND above.kind = 'CASEWHEN' AND EXISTS (
+        WHEN n.place = 'expr' AND above.kind IN ('CASEWHEN', 'WHEN') AND EXISTS (
           SELECT FROM nodes WHERE parent = above.parent AND place = 'arg') THEN 'CASE'
         ELSE 'operator' END AS syntax,
       p.oid AS object, oprname AS name, oprnamespace AS home,

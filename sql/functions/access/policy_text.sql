@@ -55,7 +55,7 @@ BEGIN
       IF firsts[depth] <> '' THEN
         token := format('WHEN %s %s', firsts[depth], p_equals->>'CASE');
       END IF;
-    ELSIF token = 'IN' AND '=' = ANY (p_builtins) AND openers[depth] = '(' THEN
+    ELSIF token = 'IN' AND '=' = ANY (p_builtins) AND texts[depth - 1] NOT LIKE '%POSITION' THEN
       token := 'OPERATOR(pg_catalog.=) ANY';
     ELSIF token = ANY (p_builtins) AND token !~ '^["\w]' THEN
       IF following ~ '^\s' AND right(texts[depth], 1) <> '.' THEN
