@@ -5,9 +5,10 @@
 namespace pgrt::test {
 namespace {
 
-// Makes a change that must give a gap, then writes a red and a blue row and returns the teams of
-// those that were delivered.
-Strings TeamsDeliveredAfter(AccessStage& stage, Feed& feed, const std::string& change) {
+// Makes a change that must give a gap, then writes a red and a blue row, of which those of
+// `expected` teams must be delivered.
+void CheckTeamsAfter(AccessStage& stage, Feed& feed, const std::string& change,
+                     const Strings& expected) {
   INFO(change);
   stage.db.superuser().Run(change);
   CHECK(stage.consumer.Take(feed, 1) == Strings{"gap schema"});
@@ -15,34 +16,38 @@ Strings TeamsDeliveredAfter(AccessStage& stage, Feed& feed, const std::string& c
   stage.db.superuser().Run(
       "INSERT INTO doc SELECT n + (SELECT count(*) FROM doc), team "
       "FROM (VALUES (1, 'red'), (2, 'blue')) v (n, team)");
-  stage.consumer.Take(feed);
+  stage.consumer.Take(feed, expected.size());
   Strings teams;
   for (const Change& row : feed.changes) teams.push_back(JsonUnquote(JsonMembers(row.row)["team"]));
-  return teams;
+  CHECK(teams == expected);
 }
 
 TEST_CASE_FIXTURE(OpenStage, "changed policies give a gap and apply from then on") {
   Feed& feed = consumer.Subscribe(Viewer("red"));
-  const auto after = [&](const char* change) { return TeamsDeliveredAfter(*this, feed, change); };
-  CHECK(after("ALTER POLICY own_team ON doc USING (team = 'blue')") == Strings{"blue"});
-  CHECK(after("ALTER TABLE doc DISABLE ROW LEVEL SECURITY") == Strings{"red", "blue"});
-  CHECK(after("ALTER TABLE doc ENABLE ROW LEVEL SECURITY") == Strings{"blue"});
-  CHECK(after("CREATE POLICY more ON doc TO viewer USING (true)") == Strings{"red", "blue"});
-  CHECK(after("ALTER POLICY more ON doc TO other") == Strings{"blue"});
-  CHECK(after("DROP POLICY own_team ON doc") == Strings{});
+  const auto after = [&](const char* change, const Strings& teams) {
+    CheckTeamsAfter(*this, feed, change, teams);
+  };
+  after("ALTER POLICY own_team ON doc USING (team = 'blue')", {"blue"});
+  after("ALTER TABLE doc DISABLE ROW LEVEL SECURITY", {"red", "blue"});
+  after("ALTER TABLE doc ENABLE ROW LEVEL SECURITY", {"blue"});
+  after("CREATE POLICY more ON doc TO viewer USING (true)", {"red", "blue"});
+  after("ALTER POLICY more ON doc TO other", {"blue"});
+  after("DROP POLICY own_team ON doc", {});
 }
 
 TEST_CASE_FIXTURE(OpenStage,
                   "changes to a role or to the table's owner apply to live subscriptions") {
   db.Run("CREATE POLICY wide ON doc TO reader USING (true)");
   Feed& feed = consumer.Subscribe(Viewer("red"));
-  const auto after = [&](const char* change) { return TeamsDeliveredAfter(*this, feed, change); };
-  CHECK(after("GRANT reader TO viewer") == Strings{"red", "blue"});
-  CHECK(after("REVOKE reader FROM viewer") == Strings{"red"});
-  CHECK(after("ALTER ROLE viewer BYPASSRLS") == Strings{"red", "blue"});
-  CHECK(after("ALTER ROLE viewer NOBYPASSRLS") == Strings{"red"});
-  CHECK(after("ALTER TABLE doc OWNER TO viewer") == Strings{"red", "blue"});
-  CHECK(after("ALTER TABLE doc FORCE ROW LEVEL SECURITY") == Strings{"red"});
+  const auto after = [&](const char* change, const Strings& teams) {
+    CheckTeamsAfter(*this, feed, change, teams);
+  };
+  after("GRANT reader TO viewer", {"red", "blue"});
+  after("REVOKE reader FROM viewer", {"red"});
+  after("ALTER ROLE viewer BYPASSRLS", {"red", "blue"});
+  after("ALTER ROLE viewer NOBYPASSRLS", {"red"});
+  after("ALTER TABLE doc OWNER TO viewer", {"red", "blue"});
+  after("ALTER TABLE doc FORCE ROW LEVEL SECURITY", {"red"});
 }
 
 TEST_CASE_FIXTURE(OpenStageOnBothRoutes,

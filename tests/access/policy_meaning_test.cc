@@ -129,6 +129,7 @@ TEST_CASE_FIXTURE(PolicyStage, "a better fit on the search path does not replace
     const std::string table = absl::StrCat("t", i);
     const Feed& feed = consumer.Subscribe(AsViewer(table));
     db.Run("INSERT INTO " + table + " VALUES (1, 'sad'), (2, 'glad')");
+    consumer.WaitForChanges(feed, 1);
     consumer.Settle();
     CHECK(RowsSeenBy(AsViewer(table), "SELECT id FROM " + table) == Strings{R"({"id":2})"});
     CHECK(OpsAndIds(feed) == Strings{"insert 2"});
@@ -145,8 +146,7 @@ TEST_CASE_FIXTURE(PolicyStage, "a schema that is searched before pg_catalog chan
   Consumer its(db, *later);
   const Feed& feed = its.Subscribe(AsViewer("note"));
   db.Run("INSERT INTO note VALUES (1, 'OPEN'), (2, 'shut')");
-  its.Settle();
-  CheckEqualsSelect(feed, "note");
+  CHECK(its.Compare(feed, {R"({"id":1,"word":"OPEN"})"}) == Strings{});
   CHECK(its.Refusal(AsViewer("dated")) == Error{Code::kPermissionDenied, {"pg_catalog first"}});
 }
 

@@ -33,6 +33,7 @@ struct PolicyStage : OpenStage {
   // The feed must hold what `viewer` can select, and that must be some rows but not all.
   void CheckEqualsSelect(const Feed& feed, const std::string& table) {
     const Strings truth = RowsSeenBy(AsViewer(table), "TABLE " + table);
+    consumer.WaitForChanges(feed, truth.size());
     CHECK(!truth.empty());
     CHECK(truth != db.JsonRows("TABLE " + table));
     CHECK(feed.error() == absl::OkStatus());

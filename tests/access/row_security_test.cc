@@ -156,11 +156,10 @@ TEST_CASE_FIXTURE(OpenStage,
     db.Run("INSERT INTO " + table +
            " VALUES (1, 'red', 'red', 'red'), (2, 'blue', 'blue', 'blue')");
   }
-  consumer.Settle();
   for (const auto& entry : feeds) {
     INFO(entry.first);
-    CHECK(entry.second->error() == absl::OkStatus());
-    CHECK(entry.second->replica.rows() == RowsSeenBy({.role = "viewer"}, "TABLE " + entry.first));
+    CHECK(consumer.Compare(*entry.second, RowsSeenBy({.role = "viewer"}, "TABLE " + entry.first)) ==
+          Strings{});
   }
 }
 
@@ -238,6 +237,7 @@ TEST_CASE_FIXTURE(OpenStage,
   consumer.Settle();
   db.Run(
       "INSERT INTO doc SELECT n, (ARRAY['red', 'blue'])[n % 2 + 1] FROM generate_series(1, 20) n");
+  for (const Feed* feed : feeds) consumer.WaitForChanges(*feed, 10);
   consumer.Settle();
   for (const Feed* feed : feeds) CHECK(feed->changes.size() == 10);
   CHECK(device->statistics().policy_queries >= 1);

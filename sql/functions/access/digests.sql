@@ -17,7 +17,7 @@ END
 $$;
 
 -- Changes with anything in the database that a policy could use, or be taken to use. Temporary
--- objects are left out, as some applications make them all the time.
+-- objects are left out, as some applications make them all the time, and so is capture's own code.
 CREATE OR REPLACE FUNCTION postg_realtime.all_definitions_digest() RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
@@ -34,6 +34,7 @@ BEGIN
       -- Rights on built-in functions can be revoked too.
       UNION ALL SELECT oid, xmin FROM pg_proc
         WHERE (oid >= 16384 OR proacl IS NOT NULL) AND pronamespace <> ALL (temporary)
+          AND pronamespace <> 'postg_realtime'::regnamespace
       UNION ALL SELECT oid, xmin FROM pg_type WHERE oid >= 16384 AND typnamespace <> ALL (temporary)
         AND typrelid = 0 AND typelem = 0
       UNION ALL SELECT oid, xmin FROM pg_policy
