@@ -45,9 +45,10 @@ Column ParseColumn(const Json& json) {
 }
 
 absl::StatusOr<Policy> ParsePolicy(const Json& json, const Table& table) {
-  Policy policy{.sql = json["sql"].text,
-                .reads_whole_row = json["columns"].is(Json::Type::kNull),
-                .columns = json["columns"].strings(),
+  const Json& exact = json["exact"];
+  Policy policy{.sql = exact["sql"].text,
+                .reads_whole_row = exact["columns"].is(Json::Type::kNull),
+                .columns = exact["columns"].strings(),
                 .version = json["version"].text,
                 .current_only = json["current_only"].is_true(),
                 .warning = json["warning"].text};

@@ -47,8 +47,7 @@ struct CitextStage : PolicyStage {
               GRANT SELECT ON word TO viewer)");
   }
 
-  // Returns the tables.
-  Strings CheckEachEqualsSelect(const Strings& policies) {
+  void CheckEachEqualsSelect(const Strings& policies) {
     Strings tables;
     std::vector<const Feed*> feeds;
     for (const std::string& policy : policies) {
@@ -63,7 +62,6 @@ struct CitextStage : PolicyStage {
       INFO(policies[i]);
       CheckEqualsSelect(*feeds[i], tables[i]);
     }
-    return tables;
   }
 };
 
@@ -72,19 +70,30 @@ TEST_CASE_FIXTURE(CitextStage, "a policy keeps the operators of a type off the s
   CheckEachEqualsSelect({std::begin(kRepeatablePolicies), std::end(kRepeatablePolicies)});
 }
 
-TEST_CASE_FIXTURE(CitextStage, "a policy whose text is right on the search path keeps that text") {
+TEST_CASE_FIXTURE(CitextStage, "a policy on a type on the search path is never refused") {
   InstallCitext("public");
   Strings policies(std::begin(kRepeatablePolicies), std::end(kRepeatablePolicies));
   policies.insert(policies.end(), std::begin(kUnrepeatablePolicies),
                   std::end(kUnrepeatablePolicies));
-  const Strings tables = CheckEachEqualsSelect(policies);
-  // A device of release 1.0 gives a gap if it is told any other.
-  db.Run("SET search_path = ''");
-  for (const std::string& table : tables) {
-    CHECK(Described("public." + table, "sql") ==
-          db.Value("SELECT format('((%s)) AND true', pg_get_expr(polqual, polrelid)) "
-                   "FROM pg_policy WHERE polrelid = $1::regclass",
-                   {"public." + table}));
+  CheckEachEqualsSelect(policies);
+}
+
+TEST_CASE_FIXTURE(CitextStage, "devices of release 1.0 are told the policy that they always were") {
+  InstallCitext("ext");
+  db.Run(R"(CREATE DOMAIN code AS text;
+            CREATE FUNCTION is_there(citext) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+              AS 'BEGIN RETURN EXISTS (SELECT FROM note WHERE tag = $1); END')");
+  CreateGuarded("note", "id int PRIMARY KEY, tag citext, code code", "true");
+  // The policy, and its text and columns. Each is judged by others today.
+  const Strings cases[] = {
+      {"tag IS DISTINCT FROM 'a'", "(((tag IS DISTINCT FROM 'a'::ext.citext))) AND true",
+       R"(["tag"])"},
+      {"is_there(tag)", "((public.is_there(tag))) AND true", R"(["tag"])"},
+      {"pg_typeof(code) IS NULL", "(((pg_typeof(code) IS NULL))) AND true", R"(["code"])"}};
+  for (const Strings& each : cases) {
+    db.Run("ALTER POLICY p ON note USING (" + each[0] + ")");
+    CHECK(Described("note", "sql") == each[1]);
+    CHECK(Described("note", "columns") == each[2]);
   }
 }
 
@@ -246,6 +255,23 @@ TEST_CASE_FIXTURE(PolicyStage, "a role needs no rights on what only a policy's f
   db.Run("INSERT INTO note VALUES (1, 1, 'a'), (2, 2, 'a')");
   consumer.Settle();
   CheckEqualsSelect(feed, "note");
+}
+
+TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
+                  "a policy that takes an empty setting for none ignores others' settings") {
+  db.Run(
+      "ALTER POLICY own_team ON doc USING "
+      "(id = coalesce(NULLIF(current_setting('app.doc', true), '')::int, 0))");
+  Feed& with =
+      consumer.Subscribe({.table = "doc", .role = "viewer", .settings = {{"app.doc", "1"}}});
+  db.Run("INSERT INTO doc VALUES (1)");
+  consumer.WaitForChanges(with, 1);
+  Feed& without = consumer.Subscribe({.table = "doc", .role = "viewer"});
+  db.Run("INSERT INTO doc VALUES (0); DELETE FROM doc");
+  consumer.Take(with, 2);
+  consumer.Take(without, 2);
+  CHECK(OpsAndIds(with) == Strings{"insert 1", "delete 1"});
+  CHECK(OpsAndIds(without) == Strings{"insert 0", "delete 0"});
 }
 
 TEST_CASE_FIXTURE(CitextStage,

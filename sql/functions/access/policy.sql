@@ -1,19 +1,24 @@
 -- The condition that row-level security puts on a role's SELECT, over the table's bare name, with
--- the columns that it reads (NULL: the whole row). No row if none applies.
-CREATE OR REPLACE FUNCTION postg_realtime.select_policy(p_table regclass, p_role oid)
+-- the columns that it reads (NULL: the whole row). No row if none applies. It is as Postgres prints
+-- it, unless `p_exact` asks for one that is sure to mean the same to the calling device.
+CREATE OR REPLACE FUNCTION postg_realtime.policy_condition(p_table regclass, p_role oid,
+                                                           p_exact boolean)
 RETURNS TABLE (sql text, columns text[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-DECLARE
-  schemas oid[] := device_schemas();
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO'
+SET intervalstyle = postgres SET extra_float_digits = 1 SET timezone = 'UTC' AS $$
 BEGIN
-  IF NOT is_under_policies(p_table, p_role) THEN
+  IF NOT postg_realtime.is_under_policies(p_table, p_role) THEN
     RETURN;
   END IF;
   RETURN QUERY
   WITH applying AS MATERIALIZED (
-    SELECT oid, polname, polpermissive, '(' || policy_text(p, schemas) || ')' AS qual,
-           strpos(polqual::text, ':varattno 0 ') > 0 OR tells_domains_apart(polqual::text) AS whole_row
-    FROM applying_policies(p_table, p_role) p)
+    SELECT oid, polname, polpermissive,
+      '(' || CASE WHEN p_exact
+        THEN postg_realtime.policy_text(p, (SELECT postg_realtime.device_schemas()))
+        ELSE pg_get_expr(polqual, polrelid) END || ')' AS qual,
+      strpos(polqual::text, ':varattno 0 ') > 0
+        OR p_exact AND postg_realtime.tells_domains_apart(polqual::text) AS whole_row
+    FROM postg_realtime.applying_policies(p_table, p_role) p)
   SELECT format('(%s) AND %s',
       coalesce(string_agg(qual, ' OR ' ORDER BY polname) FILTER (WHERE polpermissive), 'false'),
       coalesce(string_agg(qual, ' AND ' ORDER BY polname) FILTER (WHERE NOT polpermissive), 'true')),
@@ -25,6 +30,12 @@ BEGIN
       ORDER BY 1) END
   FROM applying;
 END
+$$;
+
+-- What devices of release 1.0 judge by. Any other text would give their subscriptions a gap.
+CREATE OR REPLACE FUNCTION postg_realtime.select_policy(p_table regclass, p_role oid)
+RETURNS TABLE (sql text, columns text[]) LANGUAGE sql STABLE AS $$
+  SELECT * FROM postg_realtime.policy_condition(p_table, p_role, false)
 $$;
 
 -- Whether a role's policies may look up the very row that they are asked about.
@@ -40,9 +51,10 @@ END
 $$;
 
 -- How a device is to judge a table's images for a role, or NULL if no policy applies.
+--   exact         the `sql` and `columns` to judge by, as from `policy_condition`
 --   sql, columns  as from `select_policy`
 --   version       changes with the definition of anything that the policies reach
---   current_only  whether only the current version of a row can be judged, which `sql` then demands
+--   current_only  whether only the current version of a row can be judged, which `exact` then demands
 --   warning       for the subscriber, or NULL
 -- Denies access if the result might not be that of the role's SELECT.
 CREATE OR REPLACE FUNCTION postg_realtime.describe_policy(p_table postg_realtime.tables, p_role oid)
@@ -57,7 +69,7 @@ DECLARE
   current_only boolean := false;
   grants text;
 BEGIN
-  SELECT * INTO policy FROM select_policy(relation, p_role);
+  SELECT * INTO policy FROM policy_condition(relation, p_role, true);
   IF NOT FOUND THEN
     RETURN NULL;
   END IF;
@@ -94,7 +106,8 @@ BEGIN
     PERFORM deny_access(format('role %s lacks rights to check the policies of %s on changes; run %s',
                                p_role::regrole, relation, grants));
   END IF;
-  RETURN to_jsonb(policy) || jsonb_build_object(
+  RETURN (SELECT to_jsonb(p) FROM select_policy(relation, p_role) p) || jsonb_build_object(
+    'exact', to_jsonb(policy),
     'version', reach.version,
     'current_only', current_only,
     'warning', CASE WHEN reach.reads_tables THEN concat(

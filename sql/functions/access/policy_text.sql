@@ -74,9 +74,9 @@ $$;
 
 -- A policy's condition as text that means what its stored tree means, with `p_schemas` as the
 -- search_path. That is Postgres's own text wherever it will do. Denies access if there is none.
+-- The caller fixes how dates, intervals and floats print.
 CREATE OR REPLACE FUNCTION postg_realtime.policy_text(p_policy pg_policy, p_schemas oid[])
-RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO'
-SET intervalstyle = postgres SET extra_float_digits = 1 SET timezone = 'UTC' SET lc_monetary = 'C'
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lc_monetary = 'C'
 AS $$
 DECLARE
   sql text := pg_get_expr(p_policy.polqual, p_policy.polrelid);

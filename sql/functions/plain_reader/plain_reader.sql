@@ -153,6 +153,7 @@ DECLARE
   path text := regexp_replace(current_setting('search_path'), '"?[$]user"?',
                               quote_ident(current_user::text), 'gi');
   access jsonb;
+  policy jsonb;
   readable text[];
   images jsonb[];
   allowed boolean[];
@@ -169,21 +170,22 @@ BEGIN
   ELSIF NOT access ? 'name' THEN
     RAISE '%', coalesce(access->>'ended', access->>'denied') USING ERRCODE = 'RTEND';
   END IF;
-  IF access->>'policy' IS NULL AND (access->'reads_all')::boolean THEN
+  policy := access->'policy'->'exact';
+  IF policy IS NULL AND (access->'reads_all')::boolean THEN
     RETURN p_events;
   END IF;
 
-  IF access->>'policy' IS NOT NULL THEN
+  IF policy IS NOT NULL THEN
     images := ARRAY(SELECT unnest(ARRAY[e.row_data, e.row_before]) FROM unnest(p_events) e);
     -- Only the columns that the policy reads are parsed, so that no other can make it raise.
-    SELECT coalesce(array_agg(c->>'name'), '{}'), CASE jsonb_typeof(access->'policy'->'columns')
+    SELECT coalesce(array_agg(c->>'name'), '{}'), CASE jsonb_typeof(policy->'columns')
       WHEN 'null' THEN format('jsonb_populate_record(NULL::%s, pgrt_image) AS %s',
                               access->>'name', access->>'bare_name')
       ELSE format('jsonb_to_record(pgrt_image) AS %s(%spgrt_none boolean)', access->>'bare_name',
         string_agg(format('%I %s%s, ', c->>'name', c->>'type', ' COLLATE ' || (c->>'collation')), ''))
       END
     INTO needed, image_row FROM jsonb_array_elements(access->'columns') c
-    WHERE access->'policy'->'columns' = 'null' OR access->'policy'->'columns' ? (c->>'name');
+    WHERE policy->'columns' = 'null' OR policy->'columns' ? (c->>'name');
     -- The role and settings last only until this block is rolled back.
     BEGIN
       PERFORM set_config(key, value, true) FROM jsonb_each_text(p_settings) WHERE key LIKE '%.%';
@@ -193,7 +195,7 @@ BEGIN
         'SELECT array_agg(CASE WHEN pgrt_image ?& $2 THEN EXISTS (SELECT FROM %s WHERE %s) END
                           ORDER BY pgrt_n)
          FROM unnest($1) WITH ORDINALITY pgrt_images(pgrt_image, pgrt_n)',
-        image_row, access->'policy'->>'sql')
+        image_row, policy->>'sql')
       INTO allowed USING images, needed;
       RAISE USING ERRCODE = 'RTUND';
     EXCEPTION WHEN SQLSTATE 'RTUND' THEN
