@@ -25,13 +25,9 @@ constexpr const char* kPolicyExpressions[] = {
     "stage::text <> 'final'",
     // Helper functions, of a column and of the whole row.
     "in_my_org(org)", "is_tidy(sheet)", "sheet IS NOT NULL",
-    // These tell a setting that is absent from one that is empty.
-    "current_setting('app.user', true) IS NOT NULL",
-    "level = coalesce(current_setting('app.level', true)::int, 1)"};
-
-// Whether all subscribers of a device have the same setting names, or each has some of them.
-enum class SettingNames : uint8_t { kSame, kDiffering };
-constexpr SettingNames kSettingNames = SettingNames::kSame;
+    // Settings that only some subscribers have, read as the manual advises behind a pooler.
+    "NULLIF(current_setting('app.user', true), '') IS NOT NULL",
+    "level = coalesce(NULLIF(current_setting('app.level', true), '')::int, 1)"};
 
 struct Audience {
   SubscriptionSpec spec;
@@ -101,9 +97,7 @@ std::string RandomGrants(const Strings& roles, Dice& dice) {
 auto RandomSettings(Dice& dice) {
   decltype(SubscriptionSpec::settings) settings = {{"app.org", absl::StrCat(dice.Below(3))}};
   for (const char* name : {"app.user", "app.level"}) {
-    const bool absent = dice.OneIn(2) && kSettingNames == SettingNames::kDiffering;
-    const std::string value = absl::StrCat(dice.Below(3));
-    if (!absent) settings[name] = value;
+    if (dice.OneIn(2)) settings[name] = absl::StrCat(dice.Below(3));
   }
   return settings;
 }
@@ -153,11 +147,7 @@ Audience RandomAudience(AccessStage& stage, const std::string& role, Dice& dice)
 void RequireEachSeesItsOwnSelect(AccessStage& stage, const std::vector<Audience>& audiences) {
   std::vector<Strings> truths;
   truths.reserve(audiences.size());
-  for (const Audience& audience : audiences) {
-    truths.push_back(kSettingNames == SettingNames::kSame
-                         ? stage.RowsSeenBy(audience.spec, audience.query)
-                         : FreshlySelected(stage, audience));
-  }
+  for (const Audience& audience : audiences) truths.push_back(FreshlySelected(stage, audience));
   stage.consumer.PollUntil("all to catch up",
                            [&] { return stage.device->statistics().subscriptions_behind == 0; });
   stage.consumer.Settle();
