@@ -16,6 +16,13 @@ need_postgres() {
   export PG_BINDIR
 }
 
+# Installs PostGIS if the server is Debian's. For any other, it is the caller's to provide.
+need_postgis() {
+  if [[ $PG_BINDIR =~ ^/usr/lib/postgresql/([0-9]+)/bin$ ]]; then
+    need_packages "postgresql-${BASH_REMATCH[1]}-postgis-3"{,-scripts}
+  fi
+}
+
 # Postgres refuses to run as root.
 server_user() {
   if ((EUID != 0)); then

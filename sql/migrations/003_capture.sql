@@ -10,10 +10,33 @@ CREATE OR REPLACE VIEW postg_realtime.events AS
 SELECT * FROM postg_realtime.events_0 UNION ALL SELECT * FROM postg_realtime.events_1 UNION ALL
 SELECT * FROM postg_realtime.events_2 UNION ALL SELECT * FROM postg_realtime.events_3;
 
+ALTER TABLE postg_realtime.tables
+  -- Entries of `columns` that were dropped from the table since `make_subscribable`.
+  ADD lost_columns text[] NOT NULL DEFAULT '{}',
+  -- NULL, or [{"schema": ..., "table": ..., "taken": whether another table has had the name}, ...].
+  ADD former_names jsonb,
+  -- Whether capture ended because another table took the name. Such a row is never active again.
+  ADD superseded boolean NOT NULL DEFAULT false,
+  -- With `dismissed_comment`: the comment's text, and the `catalog_generation` of that version.
+  ADD dismissed_text text,
+  ADD dismissed_in text;
+UPDATE postg_realtime.tables SET (dismissed_text, dismissed_in) = (
+  SELECT description, concat(y.oid, ':', y.xmin) FROM pg_description d, pg_type y
+  WHERE objoid = relation AND classoid = 'pg_class'::regclass AND objsubid = 0
+    AND d.xmin::text = dismissed_comment AND y.oid = 'postg_realtime.tables'::regtype)
+WHERE dismissed_comment IS NOT NULL;
+
 -- Partitions that were empty when they were attached, until that is noticed. See `note_first_row`.
 CREATE UNLOGGED TABLE postg_realtime.first_rows (
   table_id integer NOT NULL,
   row_trigger oid NOT NULL
+);
+
+-- At most one row. See `stale_tables`.
+CREATE UNLOGGED TABLE postg_realtime.last_look (
+  fingerprint text NOT NULL,
+  stale oid[] NOT NULL,
+  taken_at timestamptz NOT NULL
 );
 
 -- Functions of version 1 that are gone, or take other arguments now.

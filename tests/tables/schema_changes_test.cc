@@ -148,9 +148,9 @@ TEST_CASE_FIXTURE(GearStage, "changes that leave rows as they are disturb nobody
 TEST_CASE_FIXTURE(GearStage, "a renamed table gives a gap and goes on under its new name") {
   Feed& feed = Where("gear", R"({"size": 2})");
   db.Run("CREATE SCHEMA shop; ALTER TABLE gear RENAME TO cog; ALTER TABLE cog SET SCHEMA shop");
-  db.CreateSubscribable("gear", "id int PRIMARY KEY, size int");
+  db.Run("CREATE VIEW gear AS TABLE shop.cog");
   CHECK(consumer.Take(feed, 1) == Strings{"gap schema"});
-  db.Run("INSERT INTO gear VALUES (1, 2); INSERT INTO shop.cog VALUES (2, 2)");
+  db.Run("INSERT INTO gear VALUES (2, 2)");
   consumer.Take(feed, 1);
   REQUIRE(OpsAndIds(feed) == Strings{"insert 2"});
   CHECK(std::string(feed.batches.back()[0].table()) == "shop.cog");

@@ -27,18 +27,6 @@ BEGIN
 END
 $$;
 
--- The tables whose comments ask for capture.
-CREATE OR REPLACE FUNCTION postg_realtime.commented_tables()
-RETURNS TABLE (relation regclass, comment_version text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
-BEGIN
-  RETURN QUERY
-  SELECT objoid::regclass, xmin::text FROM pg_description
-  WHERE objoid >= 16384 AND classoid = 'pg_class'::regclass AND objsubid = 0
-    AND description ~ '(?n)^[[:space:]]*@behaviou?r([[:blank:]].*)?[[:blank:]][+]?subscribable([[:space:]]|$)';
-END
-$$;
-
 -- The work of `make_subscribable`. Writes: tables, the log; creates functions and triggers.
 CREATE OR REPLACE FUNCTION postg_realtime.start_capture(
   p_table regclass, p_row_filter text, p_columns text[], p_capture_replicated boolean,
@@ -80,23 +68,30 @@ BEGIN
   PERFORM pg_advisory_xact_lock(x'70677275'::integer, p_table::oid::integer);
   PERFORM notice_table_changes(id, p_attempts) FROM tables WHERE relation = p_table;
   SELECT * INTO before FROM tables WHERE relation = p_table;
-  IF before.active AND before.problem IS NULL
+  IF before.active AND before.problem IS NULL AND before.lost_columns = '{}'
       AND (installed_row_filter(before, 'insert'), before.columns, before.capture_replicated,
            before.check_rls)
         IS NOT DISTINCT FROM (filter.on_new, p_columns, p_capture_replicated, p_check_rls) THEN
     RETURN;
   END IF;
 
-  IF before.id IS NULL THEN
+  IF before.superseded THEN
+    -- The table starts over under a new id, so that no subscription to its old name comes back.
+    PERFORM drop_capture(before.id, p_attempts);
+    UPDATE tables SET relation = NULL WHERE id = before.id;
+  END IF;
+  IF before.id IS NULL OR before.superseded THEN
     INSERT INTO tables (relation, schema_name, table_name) VALUES (p_table, '', '');
   END IF;
   UPDATE tables
   SET active = true, row_filter = filter.plain, columns = p_columns, check_rls = p_check_rls,
-      capture_replicated = p_capture_replicated, problem = NULL, dismissed_comment = NULL
+      capture_replicated = p_capture_replicated, problem = NULL, lost_columns = '{}',
+      dismissed_comment = NULL, dismissed_text = NULL, dismissed_in = NULL
   WHERE relation = p_table RETURNING * INTO after;
   PERFORM apply_capture(after, filter.on_new, filter.on_old, true, p_attempts);
   PERFORM record_layout(after, table_digest(p_table), table_layout(after));
-  IF before.id IS NOT NULL THEN
+  -- For whoever resumes from a position before this moment.
+  IF before.id IS NOT NULL OR has_predecessor(after.id) THEN
     PERFORM append_event(after.id, 'G');
   END IF;
 END
@@ -118,10 +113,9 @@ RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_t
 BEGIN
   UPDATE tables t
   SET active = false, problem = p_problem,
-      relation = (SELECT oid FROM pg_class WHERE oid = t.relation),
-      dismissed_comment = (SELECT comment_version FROM commented_tables() c
-                           WHERE c.relation = t.relation)
+      relation = (SELECT oid FROM pg_class WHERE oid = t.relation)
   WHERE id = p_table_id;
+  PERFORM dismiss_comment(relation) FROM tables WHERE id = p_table_id;
   PERFORM append_event(p_table_id, 'G');
 END
 $$;
@@ -135,12 +129,15 @@ BEGIN
   PERFORM pg_advisory_xact_lock(x'70677275'::integer, tbl::oid::integer);
   SELECT id INTO table_id FROM tables WHERE relation = tbl AND (active OR problem IS NOT NULL);
   IF FOUND THEN
-    PERFORM run_ddl_gently(drop_capture_ddl(table_id), table_tree(tbl), true, 10);
+    UPDATE tables t SET superseded = true
+    WHERE id = table_id AND active AND name_conflict(t) IS NOT NULL;
+    PERFORM drop_capture(table_id, 10);
     PERFORM end_capture(table_id, NULL);
   ELSE
-    INSERT INTO tables (relation, schema_name, table_name, active, dismissed_comment)
-    SELECT tbl, '', '', false, comment_version FROM commented_tables() WHERE relation = tbl
-    ON CONFLICT (relation) DO UPDATE SET dismissed_comment = excluded.dismissed_comment;
+    INSERT INTO tables (relation, schema_name, table_name, active)
+    SELECT tbl, '', '', false FROM awaiting_capture(tbl) waiting WHERE waiting = tbl
+    ON CONFLICT (relation) DO NOTHING;
+    PERFORM dismiss_comment(tbl);
   END IF;
 END
 $$;

@@ -70,7 +70,33 @@ BEGIN
   ELSE
     PERFORM run_ddl_gently(
       concat(CASE WHEN dropping THEN drop_capture_ddl(p_table.id) END, functions, triggers),
-      relations, dropping, p_attempts);
+      relations || CASE WHEN dropping THEN trigger_holders(p_table.id) END, dropping, p_attempts);
+  END IF;
+END
+$$;
+
+-- The relations whose triggers call a table's capture functions, stray ones included. Dropping the
+-- functions locks them all.
+CREATE OR REPLACE FUNCTION postg_realtime.trigger_holders(p_table_id integer) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT ARRAY(
+    SELECT DISTINCT tgrelid FROM unnest('{insert,update,delete,truncate}'::text[]) op
+    JOIN pg_depend ON refclassid = 'pg_proc'::regclass AND classid = 'pg_trigger'::regclass
+      AND refobjid = to_regproc(format('postg_realtime.capture_%s_%s', p_table_id, op))
+    JOIN pg_trigger g ON g.oid = objid)
+$$;
+
+-- Removes a table's capture functions, and with them all triggers that call them.
+CREATE OR REPLACE FUNCTION postg_realtime.drop_capture(p_table_id integer, p_attempts integer)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp
+SET client_min_messages = warning AS $$
+DECLARE
+  holders oid[] := trigger_holders(p_table_id);
+BEGIN
+  IF holders = '{}' THEN
+    EXECUTE drop_capture_ddl(p_table_id);
+  ELSE
+    PERFORM run_ddl_gently(drop_capture_ddl(p_table_id), holders, true, p_attempts);
   END IF;
 END
 $$;

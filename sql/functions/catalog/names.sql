@@ -47,8 +47,11 @@ BEGIN
   END IF;
   PERFORM sync_table(found_table);
   SELECT * INTO t FROM tables WHERE relation = found_table;
-  IF t.active THEN
+  IF t.active AND disabled_capture(t.layout) IS NULL THEN
     RETURN t.id;
+  ELSIF t.active THEN
+    RAISE 'table % is not being captured: %', found_table, disabled_capture(t.layout)
+      USING ERRCODE = '55000';
   END IF;
   RAISE 'table % is not subscribable: %', found_table, coalesce(
       capture_obstacle(found_table), t.problem,
