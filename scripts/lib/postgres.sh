@@ -16,11 +16,19 @@ need_postgres() {
   export PG_BINDIR
 }
 
-# Installs PostGIS if the server is Debian's. For any other, it is the caller's to provide.
+# need_postgis [CONDA_VERSION]
+# Prints the bin folder of a server that has PostGIS. conda-forge builds it for few minor releases,
+# so that server is one of its own. One that is neither Debian's nor conda-forge's is left as it is.
 need_postgis() {
+  local prefix
+  if [[ -n ${1:-} ]]; then
+    prefix=$(need_conda "postgis-$1" "postgresql=$1" postgis) && realpath "$prefix/bin"
+    return
+  fi
   if [[ $PG_BINDIR =~ ^/usr/lib/postgresql/([0-9]+)/bin$ ]]; then
     need_packages "postgresql-${BASH_REMATCH[1]}-postgis-3"{,-scripts}
   fi
+  echo "$PG_BINDIR"
 }
 
 # Postgres refuses to run as root.

@@ -1,4 +1,3 @@
-#include "support/stage.h"
 #include "tables/capture_stage.h"
 
 namespace pgrt::test {
@@ -16,73 +15,6 @@ constexpr const char* kMood = R"(
   CREATE CAST (mood AS text) WITH FUNCTION mood_text)";
 constexpr const char* kMoodCast = "CREATE CAST (mood AS json) WITH FUNCTION mood_json";
 constexpr const char* kImagesAndExtra = "concat_ws(' ', op, old, new, extra)";
-
-TEST_CASE_FIXTURE(Stage, "a geometry that has no GeoJSON is written, and delivered as its text") {
-  const bool available =
-      db.Number("SELECT count(*) FROM pg_available_extensions WHERE name = 'postgis'") == 1;
-  // Debian has PostGIS for its own server only.
-  if (!available && !Contains(db.Value("SELECT version()"), "(Debian")) return;
-  REQUIRE_MESSAGE(available, "install Debian's PostGIS, as scripts/test does");
-  db.superuser().Run("CREATE EXTENSION postgis");
-  db.Run("CREATE DOMAIN area AS geometry; CREATE TYPE site AS (name text, shape geometry)");
-  db.CreateSubscribable("plot",
-                        "id int PRIMARY KEY, centre geometry, shape geometry, shapes geometry[], "
-                        "area area, site site, spot geography");
-  Feed& feed = Where("plot", "");
-  db.Run(R"-(INSERT INTO plot SELECT id, 'POINT(1 2)', g, ARRAY[g], g, ('x', g)::site, 'POINT(3 4)'
-             FROM (VALUES (1, 'MULTISURFACE(((0 0,4 0,4 4,0 0)))'::geometry),
-                          (2, 'SRID=4326;LINESTRING(0 0,1 1)')) v (id, g))-");
-  CHECK(Differences(feed, R"(
-      SELECT id, to_json(centre) centre, to_json(concat(shape)) shape,
-             to_json(concat(shapes)) shapes, to_json(concat(area)) area, to_json(concat(site)) site,
-             spot FROM plot WHERE id = 1
-      UNION ALL
-      SELECT id, to_json(centre), to_json(shape), to_json(shapes), to_json(area), to_json(site),
-             spot FROM plot WHERE id = 2)") == Strings{});
-  CHECK(db.Number(R"(
-      SELECT count(*) FROM plot p JOIN postg_realtime.events e ON (new::json->>'id')::int = p.id,
-        json_to_record(extra::json->'new') x (centre text, shape text, shapes text, area text, site text)
-      WHERE (x.centre, x.shape, x.shapes, x.area, x.site)
-        = (concat(p.centre), concat(p.shape), concat(p.shapes), concat(p.area), concat(p.site)))") ==
-        2);
-  db.Run("UPDATE plot SET id = id + 2; DELETE FROM plot");
-  CHECK(Differences(feed, "TABLE plot") == Strings{});
-  CHECK(feed.changes.size() == 6);
-}
-
-TEST_CASE_FIXTURE(Stage, "extension types keep their JSON, and those with a cast log their text") {
-  db.Run(R"(CREATE EXTENSION hstore; CREATE EXTENSION citext; CREATE EXTENSION ltree;
-            CREATE DOMAIN labels AS hstore; CREATE DOMAIN email AS citext;
-            CREATE TYPE timed AS (tags hstore, at timestamptz, life interval);
-            CREATE TYPE filed AS (path ltree, name citext))");
-  db.CreateSubscribable("rich", R"(id int PRIMARY KEY, tags hstore, many hstore[], "a""b" labels,
-      timed timed, blank timed, absent hstore, name citext, names email[], path ltree, filed filed)");
-  db.CreateSubscribable("castless", "id int PRIMARY KEY, name citext, paths ltree[], filed filed");
-  Feed& rich = Where("rich", "");
-  Feed& castless = Where("castless", "");
-  db.Connect().Run(R"-(SET timezone = 'Asia/Tokyo'; SET datestyle = 'SQL, DMY';
-      SET intervalstyle = iso_8601;
-      INSERT INTO rich VALUES (1, 'a=>1,b=>NULL', '{"c=>2",NULL}', '', '(d=>3,2026-01-02Z,1 day)',
-                               '(,,)', NULL, 'Ann', '{A@b}', 'x.y', '(x.z,Bo)');
-      INSERT INTO castless VALUES (1, 'Ann', '{x.y}', '(x.z,Bo)');
-      UPDATE rich SET tags = NULL, absent = 'e=>4'; UPDATE castless SET name = 'Bo')-");
-  db.Run("SET timezone = 'UTC'");
-  CHECK(Differences(rich, "TABLE rich") == Strings{});
-  CHECK(Differences(castless, "TABLE castless") == Strings{});
-
-  const std::string same = db.Value(R"(SELECT jsonb_build_object(
-      'many', many::text, 'a"b', '', 'timed', timed::text, 'blank', '(,,)') FROM rich)");
-  const std::string before = db.Value(R"(SELECT $1::jsonb || jsonb_build_object(
-      'tags', 'a=>1,b=>NULL'::hstore::text))",
-                                      {same});
-  const std::string after = db.Value(R"(SELECT $1::jsonb || jsonb_build_object(
-      'absent', absent::text) FROM rich)",
-                                     {same});
-  db.Run("DELETE FROM rich");
-  CHECK(db.Column("SELECT extra::jsonb FROM postg_realtime.events WHERE extra <> '' ORDER BY id") ==
-        Strings{R"({"new": )" + before + "}", R"({"new": )" + after + R"(, "old": )" + before + "}",
-                R"({"old": )" + after + "}"});
-}
 
 // A table that has no special type yet, and a type that has no cast to json yet.
 struct FeltStage : CaptureStage {
