@@ -9,6 +9,7 @@ ALTER TABLE postg_realtime.events_3 ADD extra text;
 CREATE OR REPLACE VIEW postg_realtime.events AS
 SELECT * FROM postg_realtime.events_0 UNION ALL SELECT * FROM postg_realtime.events_1 UNION ALL
 SELECT * FROM postg_realtime.events_2 UNION ALL SELECT * FROM postg_realtime.events_3;
+ALTER TYPE postg_realtime.plain_event ADD ATTRIBUTE extra jsonb;
 
 ALTER TABLE postg_realtime.tables
   -- Entries of `columns` that were dropped from the table since `make_subscribable`.

@@ -67,5 +67,31 @@ TEST_CASE_FIXTURE(Stage, "extension types keep their JSON, and those with a cast
                 R"({"old": )" + after + "}"});
 }
 
+TEST_CASE("the plain-SQL reader's policies and fields see what a cast leaves out") {
+  Database db;
+  db.superuser().Run("CREATE EXTENSION postgis; CREATE EXTENSION hstore");
+  db.CreateRole("viewer", "ROLE " + db.owner());
+  db.CreateSubscribable("plot", "id int PRIMARY KEY, tags hstore, spot geometry");
+  std::string policy = "tags @> 'team=>red' AND ST_X(spot) > 1";
+  SUBCASE("by columns") {}
+  SUBCASE("by the whole row") { policy += " AND plot IS NOT NULL"; }
+  db.Run("CREATE POLICY p ON plot USING (" + policy + R"();
+      ALTER TABLE plot ENABLE ROW LEVEL SECURITY; GRANT SELECT ON plot TO viewer;
+      SELECT postg_realtime.grant_subscriber('viewer');
+      SELECT postg_realtime.mark_device_active('d1');
+      INSERT INTO postg_realtime.subscriptions (worker_device_id, topic, role, diff_only_fields)
+      VALUES ('d1', 'public.plot.*', 'viewer', '{spot}'))");
+  // GeoJSON has nine decimals, so all these points look alike.
+  db.Run(R"-(INSERT INTO plot VALUES (1, 'team=>red', 'POINT(1.00000000001 0)'),
+               (2, 'team=>blue', 'POINT(1.00000000001 0)'), (3, 'team=>red', 'POINT(1 0)');
+             UPDATE plot SET spot = 'POINT(1.00000000002 0)' WHERE id = 1;
+             UPDATE plot SET tags = tags || 'a=>b';
+             DELETE FROM plot)-");
+  CHECK(db.Column(
+            "SELECT concat_ws(' ', topic, row_data->'id', row_before->'id', diff->'spot'->>'type') "
+            "FROM postg_realtime.get_events_for_subscriptions('d1')") ==
+        Strings{"public.plot.INSERT 1", "public.plot.UPDATE 1 1 Point", "public.plot.DELETE 1"});
+}
+
 }  // namespace
 }  // namespace pgrt::test

@@ -59,14 +59,22 @@ BEGIN
           || to_hex(p_event.id),
         NULL, CASE p_event.op WHEN 'I' THEN 'INSERT' WHEN 'U' THEN 'UPDATE' WHEN 'D' THEN 'DELETE'
                               WHEN 'T' THEN 'TRUNCATE' ELSE 'GAP' END,
-        NULL, NULL, NULL, NULL);
+        NULL, NULL, NULL, NULL, NULL);
   BEGIN
     IF e.op = 'GAP' THEN
       e.row_data := '{"reason": "schema"}';
     ELSE
       e.row_data := coalesce(p_event.new, p_event.old);
       e.row_before := CASE e.op WHEN 'UPDATE' THEN p_event.old END;
+      e.extra := p_event.extra;
       e.diff := image_diff(e.row_data, e.row_before);
+      -- A cast can give the same JSON for different values.
+      IF e.extra IS NOT NULL THEN
+        e.diff := e.diff || (
+          SELECT coalesce(jsonb_object_agg(key, e.row_data->key), '{}')
+          FROM jsonb_object_keys(e.row_data) key
+          WHERE e.extra->'new'->key IS DISTINCT FROM e.extra->'old'->key);
+      END IF;
     END IF;
   EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
     e.op := 'GAP';
@@ -156,6 +164,7 @@ DECLARE
   policy jsonb;
   readable text[];
   images jsonb[];
+  exact_images jsonb[];
   allowed boolean[];
   needed text[];
   image_row text;
@@ -177,11 +186,16 @@ BEGIN
 
   IF policy IS NOT NULL THEN
     images := ARRAY(SELECT unnest(ARRAY[e.row_data, e.row_before]) FROM unnest(p_events) e);
+    -- What a cast gave need not read back, so the policy is given the value's text.
+    exact_images := ARRAY(
+      SELECT unnest(ARRAY[e.row_data || coalesce(e.extra->'new', e.extra->'old', '{}'),
+                          e.row_before || coalesce(e.extra->'old', '{}')])
+      FROM unnest(p_events) e);
     -- Only the columns that the policy reads are parsed, so that no other can make it raise.
     SELECT coalesce(array_agg(c->>'name'), '{}'), CASE jsonb_typeof(policy->'columns')
-      WHEN 'null' THEN format('jsonb_populate_record(NULL::%s, pgrt_image) AS %s',
+      WHEN 'null' THEN format('jsonb_populate_record(NULL::%s, pgrt_exact) AS %s',
                               access->>'name', access->>'bare_name')
-      ELSE format('jsonb_to_record(pgrt_image) AS %s(%spgrt_none boolean)', access->>'bare_name',
+      ELSE format('jsonb_to_record(pgrt_exact) AS %s(%spgrt_none boolean)', access->>'bare_name',
         string_agg(format('%I %s%s, ', c->>'name', c->>'type', ' COLLATE ' || (c->>'collation')), ''))
       END
     INTO needed, image_row FROM jsonb_array_elements(access->'columns') c
@@ -194,9 +208,9 @@ BEGIN
       EXECUTE format(
         'SELECT array_agg(CASE WHEN pgrt_image ?& $2 THEN EXISTS (SELECT FROM %s WHERE %s) END
                           ORDER BY pgrt_n)
-         FROM unnest($1) WITH ORDINALITY pgrt_images(pgrt_image, pgrt_n)',
+         FROM unnest($1, $3) WITH ORDINALITY pgrt_images(pgrt_image, pgrt_exact, pgrt_n)',
         image_row, policy->>'sql')
-      INTO allowed USING images, needed;
+      INTO allowed USING images, needed, exact_images;
       RAISE USING ERRCODE = 'RTUND';
     EXCEPTION WHEN SQLSTATE 'RTUND' THEN
       NULL;
@@ -209,10 +223,10 @@ BEGIN
   RETURN ARRAY(
     SELECT CASE WHEN unjudged
       THEN (e.seq, e.xid, e.table_id, e.id, left(e.topic, -length(e.op)) || 'GAP', 'GAP',
-            '{"reason": "schema"}', NULL, NULL, NULL)::postg_realtime.plain_event
+            '{"reason": "schema"}', NULL, NULL, NULL, NULL)::postg_realtime.plain_event
       ELSE (e.seq, e.xid, e.table_id, e.id, e.topic, e.op, e.row_data - hidden,
             CASE WHEN old_shown THEN e.row_before - hidden END,
-            CASE WHEN old_shown THEN e.diff - hidden END, NULL)::postg_realtime.plain_event END
+            CASE WHEN old_shown THEN e.diff - hidden END, NULL, NULL)::postg_realtime.plain_event END
     FROM unnest(p_events) WITH ORDINALITY e,
       LATERAL (SELECT e.op IN ('GAP', 'TRUNCATE'), allowed[2 * e.ordinality - 1]) k(rowless, shown),
       LATERAL (
@@ -257,7 +271,7 @@ BEGIN
            ON e.op = ''GAP'' OR e.op = ''TRUNCATE'' AND (s.ops IS NULL OR ''truncate'' = ANY (s.ops))
          WHERE e.op IN (''GAP'', ''TRUNCATE''))
        SELECT array_agg((e.seq, e.xid, e.table_id, e.id, e.topic, e.op, e.row_data, e.row_before,
-                         e.diff, ids)::postg_realtime.plain_event)
+                         e.diff, ids, NULL)::postg_realtime.plain_event)
        FROM e JOIN (SELECT seq, array_agg(id) AS ids FROM pairs
                     WHERE NOT pg_visible_in_snapshot(xid, seen) GROUP BY seq) hits USING (seq)',
       coalesce(s.conditions_sql, 'true'), chr(10))
@@ -281,7 +295,8 @@ BEGIN
     DELETE FROM postg_realtime.all_subscriptions WHERE id = s.id AND is_temporary;
     RETURN QUERY
     SELECT e.seq, e.xid, e.table_id, e.id || '-error', left(e.topic, -length(e.op)) || 'ERROR',
-           'ERROR', jsonb_build_object('message', cause), NULL::jsonb, NULL::jsonb, p_ids
+           'ERROR', jsonb_build_object('message', cause), NULL::jsonb, NULL::jsonb, p_ids,
+           NULL::jsonb
     FROM unnest(p_events) e ORDER BY e.seq LIMIT 1;
   END IF;
 END
