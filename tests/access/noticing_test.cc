@@ -150,6 +150,19 @@ TEST_CASE_FIXTURE(ChainStage, "a change to one role leaves the digests of the ot
   CHECK(after[1] != before[1]);
 }
 
+TEST_CASE_FIXTURE(ChainStage, "a table's digest is the same alone as among others") {
+  db.CreateSubscribable("dropped", "rank auth.rank");
+  db.CreateSubscribable("ranked", "rank auth.rank");
+  db.Run("DROP TABLE dropped");
+  db.Run("SELECT postg_realtime.sync_table(t) FROM postg_realtime.stale_tables() t");
+  CHECK(db.Value(R"(
+      SELECT concat_ws(' ', count(*), count(DISTINCT digest),
+               bool_and(digest IS NOT DISTINCT FROM postg_realtime.access_digest(table_id)))
+      FROM postg_realtime.access_digests(-1 || ARRAY(
+        SELECT id FROM postg_realtime.tables WHERE table_name IN ('note', 'dropped', 'ranked'))))") ==
+        "4 3 t");
+}
+
 TEST_CASE_FIXTURE(ChainStage, "digests do not wait for a lock on any table") {
   const Reading before = Read();
   Connection migration = db.Connect();

@@ -59,11 +59,15 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_rea
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
   RETURN QUERY
-  SELECT asked.id, CASE WHEN t.id IS NOT NULL THEN md5(concat_ws('/',
-    t.xmin, table_digest(t.relation), (SELECT shared_digest('roles')),
-    CASE WHEN t.check_rls AND (SELECT relrowsecurity FROM pg_class WHERE oid = t.relation)
-      THEN (SELECT shared_digest('definitions')) END)) END
-  FROM unnest(p_table_ids) asked(id) LEFT JOIN tables t USING (id);
+  WITH known AS MATERIALIZED (
+    SELECT id, xmin, relation::oid, check_rls FROM tables WHERE id = ANY (p_table_ids)
+  ), digests AS (
+    -- A full join takes linear time, whatever the planner believes about the sizes.
+    SELECT id, md5(concat_ws('/', xmin, d.digest, (SELECT shared_digest('roles')),
+      CASE WHEN check_rls AND (SELECT relrowsecurity FROM pg_class WHERE oid = relation)
+        THEN (SELECT shared_digest('definitions')) END)) AS digest
+    FROM known FULL JOIN table_digests(ARRAY(SELECT relation FROM known)) d USING (relation))
+  SELECT id, d.digest FROM unnest(p_table_ids) asked(id) FULL JOIN digests d USING (id);
 END
 $$;
 
