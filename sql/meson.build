@@ -6,7 +6,8 @@ sql_migrations = files(
 )
 sql_functions = []
 foreach folder : [
-  'base', 'log', 'catalog', 'capture', 'access', 'registry', 'admin', 'plain_reader',
+  'base', 'log', 'catalog', 'capture', 'remote', 'access', 'query', 'registry', 'admin',
+  'plain_reader',
 ]
   subdir('functions' / folder)
 endforeach

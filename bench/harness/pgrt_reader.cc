@@ -79,7 +79,7 @@ void PgrtReader::Accumulate(absl::FunctionRef<void()> write) {
   prod_.Run("SELECT pg_current_xact_id()");
   // Otherwise the clock could include the rest of an idle wait. Heartbeats stop at the lock too.
   gate_.Await(R"(
-    SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE '%peek_log%'
+    SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query ~ 'peek_log|open_recent_window'
                      AND pg_backend_pid() = ANY (pg_blocking_pids(pid))),
            pg_stat_clear_snapshot())",
               "the device to reach the lock");

@@ -14,9 +14,9 @@
 
 namespace pgrt {
 namespace internal {
+class Member;
 struct Payload;
 class Stream;
-struct Subscriber;
 }  // namespace internal
 
 // Later releases may add kinds and reasons. Ignore those that you do not know.
@@ -127,11 +127,11 @@ class PGRT_EXPORT Batch {
 
  private:
   friend class internal::Stream;
-  Batch(std::shared_ptr<internal::Subscriber> subscriber,
-        std::shared_ptr<const internal::Payload> payload, uint64_t sequence)
-      : subscriber_(std::move(subscriber)), payload_(std::move(payload)), sequence_(sequence) {}
+  Batch(std::shared_ptr<internal::Member> member, std::shared_ptr<const internal::Payload> payload,
+        uint64_t sequence)
+      : member_(std::move(member)), payload_(std::move(payload)), sequence_(sequence) {}
 
-  std::shared_ptr<internal::Subscriber> subscriber_;
+  std::shared_ptr<internal::Member> member_;
   std::shared_ptr<const internal::Payload> payload_;
   uint64_t sequence_;
 };

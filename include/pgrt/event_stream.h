@@ -16,6 +16,9 @@
 #include "pgrt/subscription.h"
 
 namespace pgrt {
+namespace internal {
+class Engine;
+}
 
 // A timeout that never passes. Any negative one means the same.
 inline constexpr std::chrono::milliseconds kNoTimeout{-1};
@@ -66,9 +69,10 @@ class PGRT_EXPORT EventStream {
 
  private:
   friend class Device;
-  explicit EventStream(std::shared_ptr<internal::Stream> stream);
+  EventStream(std::shared_ptr<internal::Stream> stream, std::weak_ptr<internal::Engine> engine);
 
   std::shared_ptr<internal::Stream> stream_;
+  std::weak_ptr<internal::Engine> engine_;
 };
 
 }  // namespace pgrt

@@ -3,10 +3,35 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "pgrt/export.h"
 
 namespace pgrt {
+
+// Something that has been keeping changes from some subscriptions. A plain value type.
+struct PGRT_EXPORT Delay {
+  // An object whose keys are these members' names.
+  std::string ToJson() const;
+
+  std::string cause = {};
+  int64_t subscriptions = 0;
+  // How long the one that has waited longest has.
+  int64_t for_ms = 0;
+};
+
+// One subscription's state at one moment. A plain value type.
+struct PGRT_EXPORT SubscriptionStatistics {
+  // An object whose keys are these members' names.
+  std::string ToJson() const;
+
+  // "starting" until `ready` has been sent, then "live", "behind" or "paused", and last "ended".
+  std::string state = {};
+  // What it is waiting for, and since how long. Empty if there is nothing.
+  std::string delay = {};
+  int64_t delayed_ms = 0;
+  int64_t unacknowledged_batches = 0;
+};
 
 // A device's state at one moment. Counters run from its opening. A plain value type.
 struct PGRT_EXPORT Statistics {
@@ -37,6 +62,9 @@ struct PGRT_EXPORT Statistics {
   int64_t errors = 0;
   int64_t rejections = 0;
   int64_t reconnects = 0;
+
+  // What has lasted for five heartbeats, and for a second at least.
+  std::vector<Delay> delays = {};
 };
 
 enum class LogLevel : uint8_t { kInfo = 1, kWarning = 2, kError = 3 };

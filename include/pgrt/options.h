@@ -36,12 +36,14 @@ struct PGRT_EXPORT DeviceOptions {
   int64_t heartbeat_interval_ms = 1000;
   // How long the server may stay silent before the connection is given up.
   int64_t network_timeout_ms = 15000;
-  // How long a condition or a policy may take for one page.
+  // How long a condition or a policy may take for one change.
   int64_t condition_timeout_ms = 2000;
   // How long an initial load may wait for one page, or for room in its stream.
   int64_t initial_timeout_ms = 60000;
-  // Initial loads that may run at once, each on a connection of its own.
+  // Large initial loads that may run at once, each on a connection of its own.
   int64_t max_initial_loads = 4;
+  // Connections shared by all other work but reading the live log and sending heartbeats.
+  int64_t pool_size = 4;
 };
 
 struct PGRT_EXPORT StreamOptions {

@@ -8,10 +8,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "pgrt/export.h"
+#include "pgrt/monitoring.h"
 
 namespace pgrt {
 namespace internal {
-struct Subscriber;
+class Member;
 }
 
 // Where a subscription's condition is evaluated. The result is the same either way.
@@ -52,13 +53,14 @@ class PGRT_EXPORT Subscription {
   absl::StatusOr<std::string> position() const;
   // Fails until the spec has been accepted.
   absl::StatusOr<MatchMode> match_mode() const;
+  // Whether it is keeping up and, if not, why. An empty handle's state is "ended".
+  SubscriptionStatistics statistics() const;
 
  private:
   friend class EventStream;
-  explicit Subscription(std::shared_ptr<internal::Subscriber> subscriber)
-      : subscriber_(std::move(subscriber)) {}
+  explicit Subscription(std::shared_ptr<internal::Member> member) : member_(std::move(member)) {}
 
-  std::shared_ptr<internal::Subscriber> subscriber_;
+  std::shared_ptr<internal::Member> member_;
 };
 
 }  // namespace pgrt

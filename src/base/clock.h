@@ -32,7 +32,10 @@ inline Millis Backoff(int failures, Millis first, Millis longest) {
   return std::min(first * (int64_t{1} << std::min(failures, 24)), longest);
 }
 
-// The wait before trying the database again.
+// The wait before asking again, after so many setbacks in a row, such as a lock.
+inline Millis RetryDelay(int setbacks) { return Backoff(setbacks, Millis(5), Millis(500)); }
+
+// The wait before connecting again.
 inline Millis ReconnectDelay(int failures) { return Backoff(failures, Millis(10), Millis(1000)); }
 
 }  // namespace pgrt::internal

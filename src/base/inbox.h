@@ -2,15 +2,14 @@
 #define PGRT_BASE_INBOX_H_
 
 #include <algorithm>
-#include <condition_variable>
 #include <deque>
 #include <iterator>
 #include <limits>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace pgrt::internal {
 
@@ -21,43 +20,42 @@ class Inbox {
   // Once closed, returns false and leaves the message as it is.
   bool Post(Message&& message) {
     {
-      const std::lock_guard lock(mutex_);
+      const Lock lock(mutex_);
       if (closed_) return false;
       messages_.push_back(std::move(message));
     }
-    changed_.notify_one();
+    changed_.NotifyOne();
     return true;
   }
 
   // Makes the waiting `Take`, or else the next one, return.
   void Wake() {
     {
-      const std::lock_guard lock(mutex_);
+      const Lock lock(mutex_);
       woken_ = true;
     }
-    changed_.notify_one();
+    changed_.NotifyOne();
   }
 
   // Messages that were posted before can still be taken.
   void Close() {
     {
-      const std::lock_guard lock(mutex_);
+      const Lock lock(mutex_);
       closed_ = true;
     }
-    changed_.notify_one();
+    changed_.NotifyOne();
   }
 
   bool closed() {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     return closed_;
   }
 
   // Waits for a message, `Wake`, `Close` or the deadline, and takes up to `most` messages.
   std::vector<Message> Take(Clock::time_point deadline = {},
                             size_t most = std::numeric_limits<size_t>::max()) {
-    std::unique_lock lock(mutex_);
-    if (deadline > Clock::now()) {
-      changed_.wait_until(lock, deadline, [&] { return woken_ || closed_ || !messages_.empty(); });
+    const Lock lock(mutex_);
+    while (!woken_ && !closed_ && messages_.empty() && changed_.WaitUntil(mutex_, deadline)) {
     }
     woken_ = false;
     const auto end = messages_.begin() + std::min(most, messages_.size());
@@ -68,11 +66,11 @@ class Inbox {
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Message> messages_;
-  bool woken_ = false;
-  bool closed_ = false;
+  Mutex mutex_;
+  CondVar changed_;
+  std::deque<Message> messages_ ABSL_GUARDED_BY(mutex_);
+  bool woken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace pgrt::internal

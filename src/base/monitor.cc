@@ -1,11 +1,29 @@
 #include "base/monitor.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "base/json.h"
 
 namespace pgrt {
+
+std::string Delay::ToJson() const {
+  return internal::JsonObject()
+      .String("cause", cause)
+      .Integer("subscriptions", subscriptions)
+      .Integer("for_ms", for_ms)
+      .Finish();
+}
+
+std::string SubscriptionStatistics::ToJson() const {
+  return internal::JsonObject()
+      .String("state", state)
+      .String("delay", delay)
+      .Integer("delayed_ms", delayed_ms)
+      .Integer("unacknowledged_batches", unacknowledged_batches)
+      .Finish();
+}
 
 std::string Statistics::ToJson() const {
   return internal::JsonObject()
@@ -27,6 +45,7 @@ std::string Statistics::ToJson() const {
       .Integer("errors", errors)
       .Integer("rejections", rejections)
       .Integer("reconnects", reconnects)
+      .Raw("delays", internal::DelaysJson(delays))
       .Finish();
 }
 
@@ -41,11 +60,15 @@ std::string LogRecord::ToJson() const {
 
 namespace internal {
 
+std::string DelaysJson(const std::vector<Delay>& delays) {
+  return Cat("[", Join(delays, ",", [](const Delay& delay) { return delay.ToJson(); }), "]");
+}
+
 void Monitor::Log(LogLevel level, std::string message) {
   constexpr size_t kKeptRecords = 1000;
   constexpr int64_t kQuietMicros = 10'000'000;
   const int64_t now = WallMicros();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (message == latest_.message && now - latest_.time_micros < kQuietMicros) return;
   latest_ = {now, level, std::move(message)};
   if (records_.size() == kKeptRecords) records_.pop_front();
@@ -53,14 +76,29 @@ void Monitor::Log(LogLevel level, std::string message) {
 }
 
 std::vector<LogRecord> Monitor::TakeLogs() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<LogRecord> taken(std::make_move_iterator(records_.begin()),
                                std::make_move_iterator(records_.end()));
   records_.clear();
   return taken;
 }
 
+void Monitor::SetDelays(std::vector<Delay> delays) {
+  std::vector<Delay> earlier;
+  {
+    const Lock lock(mutex_);
+    earlier = std::exchange(delays_, delays);
+  }
+  for (const Delay& delay : delays) {
+    const auto same = [&](const Delay& known) { return known.cause == delay.cause; };
+    if (std::any_of(earlier.begin(), earlier.end(), same)) continue;
+    Log(LogLevel::kWarning, Cat(delay.subscriptions, " subscription(s) held back: ", delay.cause));
+  }
+  if (delays.empty() && !earlier.empty()) Log(LogLevel::kInfo, "no subscription is held back now");
+}
+
 Statistics Monitor::Read() const {
+  const Lock lock(mutex_);
   const Clock::time_point read_until = caught_up_at;
   return {
       .connected = connected,
@@ -77,6 +115,7 @@ Statistics Monitor::Read() const {
       .errors = errors,
       .rejections = rejections,
       .reconnects = reconnects,
+      .delays = delays_,
   };
 }
 

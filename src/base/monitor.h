@@ -4,14 +4,17 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "pgrt/monitoring.h"
 
 namespace pgrt::internal {
+
+// As a JSON array.
+std::string DelaysJson(const std::vector<Delay>& delays);
 
 // Where a device's threads leave counts and log records. Thread-safe.
 class Monitor {
@@ -19,6 +22,9 @@ class Monitor {
   // A record that repeats one of the last few seconds' is dropped.
   void Log(LogLevel level, std::string message);
   std::vector<LogRecord> TakeLogs();
+
+  // Replaces the list, and logs each cause that is new to it.
+  void SetDelays(std::vector<Delay> delays);
 
   // All but the figures that streams keep.
   Statistics Read() const;
@@ -41,9 +47,10 @@ class Monitor {
   Counter reconnects = 0;
 
  private:
-  std::mutex mutex_;
-  std::deque<LogRecord> records_;
-  LogRecord latest_;
+  mutable Mutex mutex_;
+  std::deque<LogRecord> records_ ABSL_GUARDED_BY(mutex_);
+  LogRecord latest_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Delay> delays_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace pgrt::internal

@@ -167,16 +167,15 @@ std::string Item::ToJson() const {
 }
 
 BatchKind Batch::kind() const { return payload_->kind; }
-uint64_t Batch::tag() const { return subscriber_->tag; }
-std::string Batch::subscription() const { return subscriber_->stream->IdOf(*subscriber_); }
+uint64_t Batch::tag() const { return member_->tag; }
+std::string Batch::subscription() const { return member_->id(); }
 std::string Batch::position() const {
   return payload_->position ? payload_->position->Encode() : std::string();
 }
 GapReason Batch::reason() const { return payload_->reason; }
 absl::Status Batch::error() const { return payload_->error; }
 std::string_view Batch::warning() const {
-  if (kind() != BatchKind::kReady || !payload_->shape->table->policy) return "";
-  return payload_->shape->table->policy->warning;
+  return payload_->warning ? std::string_view(*payload_->warning) : "";
 }
 size_t Batch::size() const { return payload_->items.size(); }
 

@@ -6,8 +6,8 @@
 namespace pgrt::internal {
 namespace {
 
-GapReason GapOf(const Hit& hit, const Event& event, const Table& table) {
-  if (table.names_reused_at && table.names_reused_at->Sees(event.xid)) return GapReason::kSchema;
+GapReason GapOf(const Hit& hit, const Event& event, const Access& access) {
+  if (!access.Governs(event.xid)) return GapReason::kSchema;
   const Verdict worst = std::max(hit.before, hit.after);
   if (worst == Verdict::kUnreadable) return GapReason::kUnreadable;
   return worst == Verdict::kLacking ? GapReason::kSchema : GapReason::kNone;
@@ -35,20 +35,40 @@ PayloadRef MakeSignal(BatchKind kind, PositionRef position, GapReason reason, ab
   return signal;
 }
 
-std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape,
+PayloadRef MakeReady(PositionRef start, const Access& access) {
+  auto ready = std::make_shared<Payload>();
+  ready->kind = BatchKind::kReady;
+  ready->position = std::move(start);
+  if (access.policy && !access.policy->warning.empty()) {
+    ready->warning = std::make_unique<const std::string>(access.policy->warning);
+  }
+  return ready;
+}
+
+PayloadRef MakeInitial(PageRef page, ShapeRef shape) {
+  auto initial = std::make_shared<Payload>();
+  for (uint32_t row = 0; row < page->events.size(); ++row) {
+    initial->items.push_back({row, Op::kInitial});
+  }
+  initial->page = std::move(page);
+  initial->shape = std::move(shape);
+  return initial;
+}
+
+std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape, const Access& access,
                                                   std::span<const Hit* const> hits,
-                                                  const PositionRef& floor, bool doomed) {
+                                                  const PositionRef& skip_through, bool ending) {
   built_.clear();
   std::shared_ptr<Payload> open;
   for (const Hit* hit : hits) {
-    const Event& event = reply_.page->events[hit->event];
-    if (floor && floor->Has(event.xid, event.id)) continue;
-    const GapReason gap = GapOf(*hit, event, *shape->table);
+    const Event& event = stretch_.page->events[hit->event];
+    if (skip_through && skip_through->Has(event.xid, event.id)) continue;
+    const GapReason gap = GapOf(*hit, event, access);
     const std::optional<Op> op = gap == GapReason::kNone ? OpOf(*hit, event, *shape) : std::nullopt;
-    if (gap == GapReason::kNone ? !op : doomed && gap == GapReason::kSchema) continue;
+    if (gap == GapReason::kNone ? !op : ending && gap == GapReason::kSchema) continue;
 
     if (open && open->reason != gap) {
-      open->position = Union(Share(reply_.After(event.id - 1)), floor);
+      open->position = Union(Share(stretch_.After(event.id - 1)), skip_through);
       built_.push_back(std::exchange(open, nullptr));
     }
     if (!open) {
@@ -56,7 +76,7 @@ std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape,
       open->kind = op ? BatchKind::kEvents : BatchKind::kGap;
       open->reason = gap;
       if (op) {
-        open->page = reply_.page;
+        open->page = stretch_.page;
         open->shape = shape;
         open->items.reserve(hits.size());
       }
@@ -64,7 +84,7 @@ std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape,
     if (op) open->items.push_back({hit->event, *op});
   }
   if (open) {
-    open->position = Union(end_, floor);
+    open->position = Union(end_, skip_through);
     built_.push_back(std::move(open));
   }
   return built_;

@@ -8,8 +8,9 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
-#include "log/reader.h"
-#include "match/hit.h"
+#include "access/access.h"
+#include "filter/hit.h"
+#include "log/stretch.h"
 #include "pgrt/batch.h"
 
 namespace pgrt::internal {
@@ -29,6 +30,8 @@ struct Payload {
   PageRef page = {};
   ShapeRef shape = {};
   absl::InlinedVector<Item, 2> items = {};
+  // Of `ready`, if it has one.
+  std::unique_ptr<const std::string> warning = {};
 };
 
 using PayloadRef = std::shared_ptr<const Payload>;
@@ -37,20 +40,27 @@ using PayloadRef = std::shared_ptr<const Payload>;
 PayloadRef MakeSignal(BatchKind kind, PositionRef position, GapReason reason = GapReason::kNone,
                       absl::Status error = {});
 
+PayloadRef MakeReady(PositionRef start, const Access& access);
+
+// All of a page's events, as initial rows.
+PayloadRef MakeInitial(PageRef page, ShapeRef shape);
+
 // Turns one filter's hits into batches: one, unless gaps divide it. For one thread at a time.
 class PayloadBuilder {
  public:
   // `end` is the position after the events that were matched.
-  PayloadBuilder(const ReadReply& reply, PositionRef end) : reply_(reply), end_(std::move(end)) {}
+  PayloadBuilder(const Stretch& stretch, PositionRef end)
+      : stretch_(stretch), end_(std::move(end)) {}
 
-  // `hits` are in the page's order. Leaves out what `floor`, which may be null, has had. A shape
-  // that is `doomed` gets no schema gap, as its error follows. The result lasts until the next
-  // call.
-  std::span<const PayloadRef> Build(const ShapeRef& shape, std::span<const Hit* const> hits,
-                                    const PositionRef& floor, bool doomed);
+  // `hits` are settled and in the page's order. Leaves out what `skip_through`, which may be null,
+  // has had. A subscription that is `ending` gets no schema gap, as its error follows. The result
+  // lasts until the next call.
+  std::span<const PayloadRef> Build(const ShapeRef& shape, const Access& access,
+                                    std::span<const Hit* const> hits,
+                                    const PositionRef& skip_through, bool ending);
 
  private:
-  const ReadReply& reply_;
+  const Stretch& stretch_;
   const PositionRef end_;
   std::vector<PayloadRef> built_;
 };

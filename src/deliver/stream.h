@@ -2,35 +2,33 @@
 #define PGRT_DELIVER_STREAM_H_
 
 #include <atomic>
-#include <condition_variable>
-#include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/pipe.h"
-#include "deliver/payload.h"
-#include "deliver/subscriber.h"
+#include "deliver/batch_queue.h"
+#include "deliver/member.h"
 #include "pgrt/options.h"
 #include "pgrt/subscription.h"
 
 namespace pgrt::internal {
 
-class Engine;
-
-// The queue behind an `EventStream`, and the record of what each of its subscribers has been sent
-// and has acknowledged. Thread-safe.
+// What is behind an `EventStream`: one lock around a queue and its members' ledgers, and the
+// signals to whoever waits for either. Thread-safe.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   static absl::StatusOr<std::shared_ptr<Stream>> Create(const StreamOptions& options,
-                                                        std::shared_ptr<Hub> hub,
-                                                        std::weak_ptr<Engine> engine);
+                                                        std::shared_ptr<Hub> hub);
 
-  // ---- For the consumer. See `EventStream` and `Subscription`. ----
+  const Hub& hub() const { return *hub_; }
+
+  // ---- Taking batches: stream_reading.cc. See `EventStream`. ----
 
   absl::StatusOr<size_t> Poll(absl::FunctionRef<absl::Status(const Batch&)> on_batch,
                               Millis timeout);
@@ -38,118 +36,127 @@ class Stream : public std::enable_shared_from_this<Stream> {
   absl::Status Settle(const Batch& batch, bool acknowledge);
   void Interrupt();
   int fd() const { return readable_->fd(); }
-  std::shared_ptr<Engine> engine() const { return engine_.lock(); }
 
-  std::string IdOf(const Subscriber& subscriber) const;
-  absl::Status SetPaused(Subscriber& subscriber, bool paused);
-  // Ends it with `closed`, dropping its queued batches.
-  void Drop(Subscriber& subscriber, bool cancelled);
-  // After everything acknowledged. Null until there is such a position.
-  PositionRef PositionOf(const Subscriber& subscriber) const;
-  std::optional<MatchMode> MatchModeOf(const Subscriber& subscriber) const;
+  // ---- Members: stream_members.cc. See `Subscription`. ----
 
-  // ---- A subscriber's life. ----
-
-  // It stays alive until `Forget`. An empty `name` makes it temporary.
-  absl::StatusOr<SubscriberRef> Enroll(uint64_t tag, const std::string& name, bool silent);
+  // It stays alive until `Forget`.
+  absl::StatusOr<MemberRef> Enroll(uint64_t tag, const std::string& name, bool silent);
   // False if it has ended without a last batch, so that the blocking call has to report that.
-  bool Accept(Subscriber& subscriber, MatchMode mode);
-  // Waits for room, and for the subscriber not to be paused.
-  absl::Status SendInitial(Subscriber& subscriber, PayloadRef payload, Clock::time_point deadline);
-  void SendReady(Subscriber& subscriber, const PositionRef& start);
-  // Sends `error`, or `closed` for OK, after its queued batches. Does nothing a second time.
-  void End(Subscriber& subscriber, const absl::Status& status);
-  bool HasEnded(const Subscriber& subscriber) const;
-  void Forget(Subscriber& subscriber);
+  bool Accept(Member& member, MatchMode mode);
+  MemberRef Retain(const Member& member) const;
+  void Forget(Member& member);
 
+  absl::Status SetPaused(Member& member, bool paused);
+  // Ends it with `closed`, dropping its queued batches.
+  void Drop(Member& member, bool cancelled);
+  // Sends `error`, or `closed` for OK, after its queued batches. Does nothing a second time.
+  void End(Member& member, const absl::Status& status);
   void EndTemporary(const absl::Status& status);
-  // Ends every subscriber and refuses new ones. Readers get `final` once the queue is empty, which
+  // Ends every member and refuses new ones. Readers get `final` once the queue is empty, which
   // with `discard` is at once.
   void Shutdown(const absl::Status& status, const absl::Status& final, bool discard);
 
-  // ---- For the worker. ----
+  Wishes WishesOf(const Member& member) const;
+  // After everything acknowledged. Null until there is such a position.
+  PositionRef PositionOf(const Member& member) const;
+  std::optional<MatchMode> MatchModeOf(const Member& member) const;
+  // Why it waits while it follows no cursor. Null if it does not, or only briefly.
+  void SetHoldup(const Member& member, HoldupRef holdup);
+  SubscriptionStatistics StatisticsOf(const Member& member) const;
+  void AddTo(Statistics& statistics) const;
+  // Adds those who follow no cursor and have a holdup.
+  void AddTo(HoldupTally& tally) const;
+
+  // ---- Sending batches: stream_sending.cc. ----
+
+  // Waits for room, and for the member not to be paused. Gives kDeadlineExceeded at `deadline`.
+  absl::Status SendInitial(Member& member, PayloadRef rows, Clock::time_point deadline);
+  void SendReady(Member& member, PayloadRef ready);
 
   struct Parcel {
-    Subscriber* subscriber;
+    Member* member;
     PayloadRef payload;
   };
-  // Queues one page's batches, which follow the position `before`. Adds to `refused` those who can
-  // take none now, who must then rest before their cursor moves.
-  void Deliver(std::vector<Parcel>& parcels, const PositionRef& before, size_t page_bytes,
-               std::vector<Subscriber*>& refused);
-  // Whether the queue has filled and not yet drained to half. The worker is woken when it has.
+  // Queues batches for members whose cursors are at `from`. Adds to `refused` those who can take
+  // none now, who must then leave their cursors before those move.
+  void Deliver(std::span<Parcel> parcels, const PositionRef& from, std::vector<Member*>& refused);
+  // Whether the queue has filled and not yet drained to half.
   bool full() const { return full_; }
 
-  struct Wishes {
-    bool ended;
-    bool cancelled;
-    bool paused;
-    bool rewinding;
-    // A rejection dropped a gap that the log will not bring back.
-    bool owed_gap;
-  };
-  Wishes WishesOf(const Subscriber& subscriber) const;
-  SubscriberRef Retain(const Subscriber& subscriber) const;
-  void Follow(Subscriber& subscriber, const Cursor& cursor);
-  // Leaves the cursor, keeping its position.
-  void Rest(Subscriber& subscriber);
+  // First sends any gap that a rejection dropped. `cursor` must not be ahead of the member.
+  void Follow(Member& member, const Cursor& cursor);
+  // Leaves its cursor, keeping the position.
+  void Leave(Member& member);
 
-  // These require a subscriber at rest.
+  // These require a member that follows no cursor.
   // Moves it back to what it has acknowledged, and returns how long it should wait there.
-  Millis Rewind(Subscriber& subscriber);
+  Millis Rewind(Member& member);
   // Drops what is outstanding, and moves it to `position`.
-  void Reset(Subscriber& subscriber, const PositionRef& position);
+  void Restart(Member& member, const PositionRef& position);
   // Sends a gap and moves it to `position`, or leaves it where it is for null.
-  void SendGap(Subscriber& subscriber, GapReason reason, PositionRef position);
-
-  void AddTo(Statistics& statistics) const;
+  void SendGap(Member& member, GapReason reason, PositionRef position);
 
  private:
-  struct Queued {
-    Batch batch;
-    // A page counts once, with the last batch that holds it.
-    size_t bytes;
-  };
-  using Lock = std::unique_lock<std::mutex>;
+  Stream(const StreamOptions& options, std::shared_ptr<Hub> hub)
+      : options_(options),
+        hub_(std::move(hub)),
+        queue_(options.max_queued_items, options.max_queued_bytes) {}
 
-  Stream(const StreamOptions& options, std::shared_ptr<Hub> hub, std::weak_ptr<Engine> engine)
-      : options_(options), hub_(std::move(hub)), engine_(std::move(engine)) {}
+  // The only way to a member's state, so that the compiler checks for the lock.
+  Member::State& StateOf(Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return member.state_;
+  }
+  const Member::State& StateOf(const Member& member) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return member.state_;
+  }
+  static PositionRef CursorOf(const Member::State& state) {
+    return state.cursor == nullptr ? nullptr : state.cursor->position();
+  }
 
   // Returns with a batch at the front, or false after a timeout or an interrupt.
-  absl::StatusOr<bool> AwaitBatch(Lock& lock, Millis timeout);
+  absl::StatusOr<bool> AwaitBatch(Millis timeout) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<size_t> CallForEach(absl::FunctionRef<absl::Status(const Batch&)> on_batch,
+                                     Millis timeout) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool TakeInterrupt();
+  Batch Pop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // False if that empties the queue.
+  bool SkipDropped() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SettleLocked(const Batch& batch, bool acknowledge) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // These require the mutex.
-  void Push(Subscriber& subscriber, PayloadRef payload, size_t page_bytes = 0);
-  void Announce();
-  Batch Pop();
-  bool SkipDropped();
-  void SettleLocked(const Batch& batch, bool acknowledge);
-  void EndLocked(Subscriber& subscriber, const absl::Status& status, bool drop_queued);
-  static PositionRef PositionLocked(const Subscriber& subscriber);
-  void Notify(const Subscriber& subscriber);
+  void EndLocked(Member& member, const absl::Status& status, bool drop_queued)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteChangedWishes(const Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  void SendGapLocked(Member& member, GapReason reason, PositionRef position)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Push(const Member& member, PayloadRef payload, uint64_t number)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Call after pushing.
+  void Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const StreamOptions options_;
   const std::shared_ptr<Hub> hub_;
-  const std::weak_ptr<Engine> engine_;
   std::unique_ptr<Pipe> readable_;
   std::unique_ptr<Pipe> interrupt_pipe_;
   std::atomic<bool> interrupted_ = false;
+  // The queue's, for reading without the lock.
   std::atomic<bool> full_ = false;
 
-  mutable std::mutex mutex_;
-  // For initial loads: there is room, or a subscriber was resumed or has ended.
-  std::condition_variable may_load_;
-  std::deque<Queued> queue_;
-  int64_t queued_items_ = 0;
-  int64_t queued_bytes_ = 0;
-  uint64_t popped_ = 0;
-  bool raised_ = false;
-  bool reading_ = false;
-  std::vector<SubscriberRef> members_;
-  int64_t active_members_ = 0;
-  absl::Status final_;
+  mutable Mutex mutex_;
+  // For initial loads: there is room, or a member was resumed or has ended.
+  CondVar may_load_;
+  BatchQueue<MemberRef> queue_ ABSL_GUARDED_BY(mutex_);
+  bool raised_ ABSL_GUARDED_BY(mutex_) = false;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<MemberRef> members_ ABSL_GUARDED_BY(mutex_);
+  int64_t active_members_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_map<const Member*, HoldupRef> holdups_ ABSL_GUARDED_BY(mutex_);
+  absl::Status final_ ABSL_GUARDED_BY(mutex_);
 };
+
+// Why subscriptions wait for a stream that is full.
+inline constexpr char kQueueIsFull[] =
+    "the stream's queue is full; poll it, or raise max_queued_items and max_queued_bytes";
 
 }  // namespace pgrt::internal
 

@@ -1,10 +1,9 @@
-// The consumer's side of `Stream`: waiting for batches, taking them and settling them.
+// The consumer's part of `Stream`: waiting for batches, taking them and settling them.
 
 #include <poll.h>
 
-#include <algorithm>
+#include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/prefetch.h"
 #include "base/status.h"
 #include "deliver/stream.h"
@@ -21,45 +20,55 @@ absl::Status SecondReader() {
 
 absl::StatusOr<size_t> Stream::Poll(absl::FunctionRef<absl::Status(const Batch&)> on_batch,
                                     Millis timeout) {
-  Lock lock(mutex_);
+  const Lock lock(mutex_);
   if (std::exchange(reading_, true)) return SecondReader();
-  std::optional<Batch> in_hand;
-  const absl::Cleanup stop_reading = [&] {
-    // The callback has thrown.
-    if (!lock.owns_lock()) {
-      lock.lock();
-      if (in_hand) SettleLocked(*in_hand, false);
-    }
+  try {
+    absl::StatusOr<size_t> calls = CallForEach(on_batch, timeout);
     reading_ = false;
-  };
-  PGRT_ASSIGN_OR_RETURN(const bool arrived, AwaitBatch(lock, timeout));
+    return calls;
+  } catch (...) {
+    reading_ = false;
+    throw;
+  }
+}
+
+absl::StatusOr<size_t> Stream::CallForEach(absl::FunctionRef<absl::Status(const Batch&)> on_batch,
+                                           Millis timeout) {
+  PGRT_ASSIGN_OR_RETURN(const bool arrived, AwaitBatch(timeout));
   if (!arrived) return 0;
 
   size_t calls = 0;
-  const uint64_t last = popped_ + queue_.size();
-  while (SkipDropped() && popped_ < last && (calls == 0 || !TakeInterrupt())) {
+  std::optional<Batch> in_hand;
+  const uint64_t last = queue_.popped() + queue_.size();
+  while (SkipDropped() && queue_.popped() < last && (calls == 0 || !TakeInterrupt())) {
     Batch next = Pop();
-    lock.unlock();
-    // Frees the batch before, outside the lock.
-    in_hand = std::move(next);
-    const bool handled = on_batch(*in_hand).ok();
+    bool handled = false;
+    try {
+      const Unlock unlock(mutex_);
+      // Frees the batch before, outside the lock.
+      in_hand = std::move(next);
+      handled = on_batch(*in_hand).ok();
+    } catch (...) {
+      SettleLocked(*in_hand, false);
+      throw;
+    }
     ++calls;
-    lock.lock();
     SettleLocked(*in_hand, handled);
   }
   return calls;
 }
 
 absl::StatusOr<std::optional<Batch>> Stream::Next(Millis timeout) {
-  Lock lock(mutex_);
+  const Lock lock(mutex_);
   if (std::exchange(reading_, true)) return SecondReader();
-  const absl::Cleanup stop_reading = [&] { reading_ = false; };
-  PGRT_ASSIGN_OR_RETURN(const bool arrived, AwaitBatch(lock, timeout));
-  return arrived ? std::optional(Pop()) : std::nullopt;
+  const absl::StatusOr<bool> arrived = AwaitBatch(timeout);
+  reading_ = false;
+  PGRT_RETURN_IF_ERROR(arrived.status());
+  return *arrived ? std::optional(Pop()) : std::nullopt;
 }
 
 absl::Status Stream::Settle(const Batch& batch, bool acknowledge) {
-  if (batch.subscriber_ == nullptr || batch.subscriber_->stream.get() != this) {
+  if (batch.member_ == nullptr || batch.member_->stream.get() != this) {
     return Invalid("the batch is not from this stream");
   }
   const Lock lock(mutex_);
@@ -76,52 +85,45 @@ bool Stream::TakeInterrupt() {
   return interrupted_.load(std::memory_order_relaxed) && interrupted_.exchange(false);
 }
 
-absl::StatusOr<bool> Stream::AwaitBatch(Lock& lock, Millis timeout) {
+absl::StatusOr<bool> Stream::AwaitBatch(Millis timeout) {
   const bool unlimited = timeout < Millis(0) || timeout > std::chrono::years(10);
   const Clock::time_point deadline = unlimited ? kNever : Clock::now() + timeout;
   while (!TakeInterrupt()) {
     if (SkipDropped()) return true;
     if (!final_.ok()) return final_;
     if (Clock::now() >= deadline) break;
-    lock.unlock();
+    const Unlock unlock(mutex_);
     if (WaitFor(readable_->fd(), POLLIN, interrupt_pipe_.get(), deadline) < 0) {
       interrupt_pipe_->Clear();
     }
-    lock.lock();
   }
   return false;
 }
 
 Batch Stream::Pop() {
   if (queue_.size() > kPrefetchDistance) {
-    const Batch& coming = queue_[kPrefetchDistance].batch;
-    Prefetch(coming.subscriber_.get());
-    Prefetch(coming.payload_.get());
+    Prefetch(queue_[kPrefetchDistance].recipient.get());
+    Prefetch(queue_[kPrefetchDistance].payload.get());
   }
-  Batch batch = std::move(queue_.front().batch);
-  queued_items_ -= static_cast<int64_t>(std::max<size_t>(batch.size(), 1));
-  queued_bytes_ -= static_cast<int64_t>(queue_.front().bytes);
-  queue_.pop_front();
-  ++popped_;
+  auto entry = queue_.Pop();
   if (queue_.empty() && final_.ok()) {
     readable_->Clear();
     raised_ = false;
   }
-  if (full_ && queued_items_ <= options_.max_queued_items / 2 &&
-      queued_bytes_ <= options_.max_queued_bytes / 2) {
+  if (full_.load(std::memory_order_relaxed) && !queue_.full()) {
     full_ = false;
-    hub_->worker.Wake();
-    may_load_.notify_all();
+    hub_->changed.Wake();
+    may_load_.NotifyAll();
   }
-  return batch;
+  return {std::move(entry.recipient), std::move(entry.payload), entry.number};
 }
 
 bool Stream::SkipDropped() {
   while (!queue_.empty()) {
-    const Batch& batch = queue_.front().batch;
-    const Subscriber& subscriber = *batch.subscriber_;
-    if (batch.sequence_ > subscriber.dropped_through ||
-        (batch.kind() == BatchKind::kReady && !subscriber.ended)) {
+    const auto& entry = queue_[0];
+    const Ledger& ledger = StateOf(*entry.recipient).ledger;
+    if (!ledger.IsDropped(entry.number) ||
+        (entry.payload->kind == BatchKind::kReady && !ledger.ended())) {
       return true;
     }
     Pop();
@@ -130,35 +132,26 @@ bool Stream::SkipDropped() {
 }
 
 void Stream::SettleLocked(const Batch& batch, bool acknowledge) {
-  Subscriber& subscriber = *batch.subscriber_;
-  if (batch.sequence_ <= subscriber.settled) return;
+  Member& member = *batch.member_;
+  Ledger& ledger = StateOf(member).ledger;
   const Payload& payload = *batch.payload_;
-  // Acknowledging a rejected `ready` must not take initial rows with it.
-  const bool rejectable =
-      payload.kind == BatchKind::kReady
-          ? subscriber.settled + 1 < batch.sequence_
-          : payload.kind == BatchKind::kEvents || payload.kind == BatchKind::kGap;
-  if (acknowledge || !rejectable) {
-    subscriber.settled = batch.sequence_;
-    subscriber.rejections = 0;
-    if (subscriber.loose_gap <= batch.sequence_) subscriber.loose_gap = 0;
-    if (payload.position) subscriber.acked = payload.position;
+  if (acknowledge) {
+    const bool was_rejecting = ledger.rejections() > 0;
+    ledger.Acknowledge(batch.sequence_, payload.position);
+    if (was_rejecting && ledger.rejections() == 0) holdups_.erase(&member);
     return;
   }
-
-  ++hub_->monitor.rejections;
-  if (subscriber.ended) {
-    // All but its last batch.
-    subscriber.settled = subscriber.dropped_through = subscriber.sent - 1;
-  } else if (!subscriber.acked) {
-    EndLocked(subscriber,
-              absl::AbortedError("initial rows were rejected, and cannot be delivered again; "
-                                 "subscribe again"),
+  const Ledger::Rejection rejection =
+      ledger.Reject(batch.sequence_, payload.kind, payload.position);
+  if (rejection != Ledger::Rejection::kIgnored) ++hub_->monitor.rejections;
+  if (rejection == Ledger::Rejection::kRewinding) {
+    holdups_.try_emplace(&member, HeldUpBy("the consumer rejects batches, which are sent again"));
+    NoteChangedWishes(member);
+  } else if (rejection == Ledger::Rejection::kOfInitialRows) {
+    EndLocked(member,
+              absl::AbortedError(
+                  "initial rows were rejected, and cannot be delivered again; subscribe again"),
               true);
-  } else {
-    subscriber.settled = subscriber.dropped_through = subscriber.sent;
-    subscriber.rewinding = true;
-    Notify(subscriber);
   }
 }
 

@@ -22,48 +22,50 @@ std::string_view MatchModeName(MatchMode mode) {
 
 Subscription& Subscription::operator=(Subscription&& other) noexcept {
   if (this != &other) {
-    const Subscription replaced(std::exchange(subscriber_, std::move(other.subscriber_)));
+    const Subscription replaced(std::exchange(member_, std::move(other.member_)));
   }
   return *this;
 }
 
 Subscription::~Subscription() {
-  if (subscriber_) subscriber_->stream->Drop(*subscriber_, false);
+  if (member_) member_->stream->Drop(*member_, false);
 }
 
-std::string Subscription::id() const {
-  return subscriber_ ? subscriber_->stream->IdOf(*subscriber_) : std::string();
-}
+std::string Subscription::id() const { return member_ ? member_->id() : std::string(); }
 
-uint64_t Subscription::tag() const { return subscriber_ ? subscriber_->tag : 0; }
+uint64_t Subscription::tag() const { return member_ ? member_->tag : 0; }
 
 absl::Status Subscription::Pause() {
-  return subscriber_ ? subscriber_->stream->SetPaused(*subscriber_, true) : EmptyHandle();
+  return member_ ? member_->stream->SetPaused(*member_, true) : EmptyHandle();
 }
 
 absl::Status Subscription::Resume() {
-  return subscriber_ ? subscriber_->stream->SetPaused(*subscriber_, false) : EmptyHandle();
+  return member_ ? member_->stream->SetPaused(*member_, false) : EmptyHandle();
 }
 
 absl::Status Subscription::Cancel() {
-  if (!subscriber_) return EmptyHandle();
-  subscriber_->stream->Drop(*subscriber_, true);
+  if (!member_) return EmptyHandle();
+  member_->stream->Drop(*member_, true);
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Subscription::position() const {
-  if (!subscriber_) return EmptyHandle();
-  const internal::PositionRef position = subscriber_->stream->PositionOf(*subscriber_);
+  if (!member_) return EmptyHandle();
+  const internal::PositionRef position = member_->stream->PositionOf(*member_);
   if (!position)
     return absl::FailedPreconditionError("the subscription has no position before ready");
   return position->Encode();
 }
 
 absl::StatusOr<MatchMode> Subscription::match_mode() const {
-  if (!subscriber_) return EmptyHandle();
-  const std::optional<MatchMode> mode = subscriber_->stream->MatchModeOf(*subscriber_);
+  if (!member_) return EmptyHandle();
+  const std::optional<MatchMode> mode = member_->stream->MatchModeOf(*member_);
   if (!mode) return absl::FailedPreconditionError("the subscription's spec has not been accepted");
   return *mode;
+}
+
+SubscriptionStatistics Subscription::statistics() const {
+  return member_ ? member_->stream->StatisticsOf(*member_) : SubscriptionStatistics{"ended"};
 }
 
 }  // namespace pgrt

@@ -42,7 +42,7 @@ const std::string& Device::id() const { return engine_->context().options.device
 
 absl::StatusOr<std::unique_ptr<EventStream>> Device::OpenStream(const StreamOptions& options) {
   PGRT_ASSIGN_OR_RETURN(auto stream, engine_->OpenStream(options));
-  return std::unique_ptr<EventStream>(new EventStream(std::move(stream)));
+  return std::unique_ptr<EventStream>(new EventStream(std::move(stream), engine_));
 }
 
 absl::Status Device::MakeSubscribable(std::string_view table, const CaptureOptions& options) {

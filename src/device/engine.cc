@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "admin/install.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "deliver/stream.h"
-#include "device/thread.h"
 #include "spec/options.h"
 
 namespace pgrt::internal {
@@ -44,40 +44,43 @@ absl::StatusOr<std::shared_ptr<Engine>> Engine::Open(const DeviceOptions& option
   PGRT_ASSIGN_OR_RETURN(context->stop, Pipe::Create());
   PGRT_ASSIGN_OR_RETURN(Position now, Claim(*context));
 
-  std::shared_ptr<Engine> shared(new Engine(std::move(context), Share(std::move(now))));
-  Engine* const engine = shared.get();
-  PGRT_RETURN_IF_ERROR(engine->keeper_.SyncTables());
-  std::vector<std::thread>& threads = engine->threads_;
-  threads.reserve(4);
-  const Context& running = engine->context();
-  threads.push_back(StartThread(running, "pgrt-worker", [engine] { engine->worker_.Run(); }));
-  threads.push_back(StartThread(running, "pgrt-registrar", [engine] { engine->registrar_.Run(); }));
-  threads.push_back(StartThread(running, "pgrt-trials", [engine] { engine->trials_.Run(); }));
-  threads.push_back(StartThread(running, "pgrt-keeper", [engine] { engine->keeper_.Run(); }));
-  return shared;
+  std::shared_ptr<Engine> engine(new Engine(std::move(context), Share(std::move(now))));
+  PGRT_RETURN_IF_ERROR(engine->heartbeat_.SyncTables());
+  engine->StartThreads();
+  return engine;
 }
 
 Engine::Engine(std::unique_ptr<Context> context, const PositionRef& now)
     : context_(std::move(context)),
+      pool_(
+          {static_cast<size_t>(context_->options.pool_size),
+           static_cast<size_t>(context_->options.max_initial_loads)},
+          [this] { return context_->Connect(); }, on_fatal_),
       store_(*context_),
-      loader_(*context_),
-      registrar_(*context_, store_, loader_),
-      trials_(*context_),
-      keeper_(*context_, store_, now->epoch),
-      worker_(*context_, now, store_, registrar_, trials_) {
-  context_->halt = [this](const absl::Status& cause) { Halt(cause); };
-  context_->end_temporary = [this](const absl::Status& cause) {
-    context_->monitor().Log(LogLevel::kError, std::string(Message(cause)));
-    for (const auto& stream : streams()) stream->EndTemporary(cause);
-  };
+      registrar_(*context_, pool_, access_, store_,
+                 [this](Registration registration) { scheduler_.Admit(std::move(registration)); }),
+      heartbeat_(*context_, pool_, store_, now->epoch, on_fatal_,
+                 [this](const absl::Status& cause) { EndTemporary(cause); }),
+      scheduler_({*context_, pool_, access_, store_, registrar_, on_fatal_,
+                  [this](HoldupTally& tally) {
+                    for (const auto& stream : streams()) stream->AddTo(tally);
+                  }},
+                 now) {}
+
+void Engine::StartThreads() {
+  const Lock closing(close_mutex_);
+  threads_.reserve(3);
+  threads_.push_back(StartThread("pgrt-scheduler", on_fatal_, [this] { scheduler_.Run(); }));
+  threads_.push_back(StartThread("pgrt-registrar", on_fatal_, [this] { registrar_.Run(); }));
+  threads_.push_back(StartThread("pgrt-heartbeat", on_fatal_, [this] { heartbeat_.Run(); }));
 }
 
 Engine::~Engine() { Close().IgnoreError(); }
 
 absl::StatusOr<std::shared_ptr<Stream>> Engine::OpenStream(const StreamOptions& options) {
   PGRT_RETURN_IF_ERROR(ValidateOptions(options));
-  PGRT_ASSIGN_OR_RETURN(auto stream, Stream::Create(options, context_->hub, weak_from_this()));
-  const std::lock_guard lock(mutex_);
+  PGRT_ASSIGN_OR_RETURN(auto stream, Stream::Create(options, context_->hub));
+  const Lock lock(mutex_);
   PGRT_RETURN_IF_ERROR(final_);
   std::erase_if(streams_, [](const auto& known) { return known.expired(); });
   streams_.push_back(stream);
@@ -88,15 +91,12 @@ absl::Status Engine::SubmitAndWait(RequestPtr request) {
   std::future<absl::Status> answer = request->reply.emplace().get_future();
   Submit(std::move(request));
   absl::Status status = answer.get();
-  const std::lock_guard lock(mutex_);
-  return status.ok() || final_.ok() ? status : final_;
+  absl::Status final = final_status();
+  return status.ok() || final.ok() ? status : final;
 }
 
 absl::StatusOr<Result> Engine::Run(const Transaction& transaction) {
-  {
-    const std::lock_guard lock(mutex_);
-    PGRT_RETURN_IF_ERROR(final_);
-  }
+  PGRT_RETURN_IF_ERROR(final_status());
   Connection connection = context_->Connect();
   PGRT_RETURN_IF_ERROR(store_.Flush(connection));
   return connection.Run(transaction);
@@ -105,18 +105,18 @@ absl::StatusOr<Result> Engine::Run(const Transaction& transaction) {
 Statistics Engine::statistics() const {
   Statistics statistics = context_->monitor().Read();
   for (const auto& stream : streams()) stream->AddTo(statistics);
-  const std::lock_guard lock(mutex_);
-  statistics.connected = statistics.connected && final_.ok();
+  statistics.connected = statistics.connected && final_status().ok();
   return statistics;
 }
 
 absl::Status Engine::Close() {
-  const std::lock_guard closing(close_mutex_);
+  const Lock closing(close_mutex_);
   if (std::exchange(closed_, true)) return absl::OkStatus();
   Halt(absl::OkStatus());
   for (std::thread& thread : threads_) thread.join();
-  loader_.Join();
-  worker_.Finish();
+  pool_.Join();
+  heartbeat_.Disconnect();
+  scheduler_.Finish();
 
   const Context& context = *context_;
   Connection last(context.options.dsn, context.network_timeout(), context.monitor(), nullptr);
@@ -133,22 +133,32 @@ absl::Status Engine::Close() {
 void Engine::Halt(const absl::Status& cause) {
   const absl::Status final = cause.ok() ? absl::CancelledError("the device is closed") : cause;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (!final_.ok()) return;
     final_ = final;
   }
   if (!cause.ok()) context_->monitor().Log(LogLevel::kError, std::string(Message(cause)));
-  worker_.Stop();
+  scheduler_.Stop();
   for (const auto& stream : streams()) stream->Shutdown(cause, final, false);
   registrar_.Stop();
-  trials_.Stop();
+  pool_.Stop();
   store_.wake.Close();
   context_->stop->Raise();
 }
 
+void Engine::EndTemporary(const absl::Status& cause) {
+  context_->monitor().Log(LogLevel::kError, std::string(Message(cause)));
+  for (const auto& stream : streams()) stream->EndTemporary(cause);
+}
+
+absl::Status Engine::final_status() const {
+  const Lock lock(mutex_);
+  return final_;
+}
+
 std::vector<std::shared_ptr<Stream>> Engine::streams() const {
   std::vector<std::shared_ptr<Stream>> alive;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const auto& known : streams_) {
     if (auto stream = known.lock()) alive.push_back(std::move(stream));
   }

@@ -2,25 +2,25 @@
 #define PGRT_DEVICE_ENGINE_H_
 
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
-#include "device/context.h"
-#include "device/keeper.h"
-#include "device/loader.h"
-#include "device/registrar.h"
-#include "device/store.h"
-#include "device/trial.h"
-#include "device/worker.h"
+#include "access/access_cache.h"
+#include "base/mutex.h"
+#include "deliver/stream.h"
+#include "device/heartbeat.h"
+#include "pg/pool.h"
+#include "registry/context.h"
+#include "registry/registrar.h"
+#include "registry/store.h"
+#include "schedule/scheduler.h"
 
 namespace pgrt::internal {
 
 // What is behind a `Device`: it starts and stops the threads, and knows the streams. Thread-safe.
-class Engine : public std::enable_shared_from_this<Engine> {
+class Engine {
  public:
   static absl::StatusOr<std::shared_ptr<Engine>> Open(const DeviceOptions& options);
-
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
@@ -34,34 +34,37 @@ class Engine : public std::enable_shared_from_this<Engine> {
   absl::Status SubmitAndWait(RequestPtr request);
   // Runs on a connection of its own, after all that the store holds has been written.
   absl::StatusOr<Result> Run(const Transaction& transaction);
-
   Statistics statistics() const;
   absl::Status Close();
 
  private:
   Engine(std::unique_ptr<Context> context, const PositionRef& now);
 
+  void StartThreads();
   // Tells the threads to stop, and gives each subscriber `closed` for OK, or else the error.
   void Halt(const absl::Status& cause);
+  void EndTemporary(const absl::Status& cause);
   std::vector<std::shared_ptr<Stream>> streams() const;
+  // What calls return once the device has stopped, and OK until then.
+  absl::Status final_status() const;
 
   const std::unique_ptr<Context> context_;
+  const FatalErrorHandler on_fatal_ = [this](const absl::Status& cause) { Halt(cause); };
+  Pool pool_;
+  AccessCache access_;
   Store store_;
-  Loader loader_;
   Registrar registrar_;
-  Trials trials_;
-  Keeper keeper_;
-  Worker worker_;
+  Heartbeat heartbeat_;
+  Scheduler scheduler_;
 
   // Held throughout `Close`.
-  std::mutex close_mutex_;
-  bool closed_ = false;
-  std::vector<std::thread> threads_;
+  Mutex close_mutex_;
+  bool closed_ ABSL_GUARDED_BY(close_mutex_) = false;
+  std::vector<std::thread> threads_ ABSL_GUARDED_BY(close_mutex_);
 
-  mutable std::mutex mutex_;
-  std::vector<std::weak_ptr<Stream>> streams_;
-  // What calls return once the device has stopped.
-  absl::Status final_;
+  mutable Mutex mutex_;
+  std::vector<std::weak_ptr<Stream>> streams_ ABSL_GUARDED_BY(mutex_);
+  absl::Status final_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace pgrt::internal

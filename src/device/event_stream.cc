@@ -7,38 +7,42 @@
 namespace pgrt {
 namespace {
 
-absl::StatusOr<internal::SubscriberRef> StartSubscriber(internal::Stream& stream,
-                                                        const SubscriptionSpec& spec, uint64_t tag,
-                                                        bool wait) {
-  const std::shared_ptr<internal::Engine> engine = stream.engine();
+absl::StatusOr<internal::MemberRef> StartSubscriber(const std::shared_ptr<internal::Engine>& engine,
+                                                    internal::Stream& stream,
+                                                    const SubscriptionSpec& spec, uint64_t tag,
+                                                    bool wait) {
   if (!engine) return absl::CancelledError("the device is closed");
   auto request = std::make_unique<internal::Request>(internal::Request{.spec = spec});
-  PGRT_ASSIGN_OR_RETURN(internal::SubscriberRef subscriber, stream.Enroll(tag, spec.name, wait));
-  request->subscriber = subscriber;
+  PGRT_ASSIGN_OR_RETURN(internal::MemberRef member, stream.Enroll(tag, spec.name, wait));
+  request->member = member;
   if (wait) {
     PGRT_RETURN_IF_ERROR(engine->SubmitAndWait(std::move(request)));
   } else {
     engine->Submit(std::move(request));
   }
-  return subscriber;
+  return member;
 }
 
 }  // namespace
 
-EventStream::EventStream(std::shared_ptr<internal::Stream> stream) : stream_(std::move(stream)) {}
+EventStream::EventStream(std::shared_ptr<internal::Stream> stream,
+                         std::weak_ptr<internal::Engine> engine)
+    : stream_(std::move(stream)), engine_(std::move(engine)) {}
 
 EventStream::~EventStream() {
   stream_->Shutdown(absl::OkStatus(), absl::CancelledError("the stream is closed"), true);
 }
 
 absl::StatusOr<Subscription> EventStream::Subscribe(const SubscriptionSpec& spec, uint64_t tag) {
-  PGRT_ASSIGN_OR_RETURN(auto subscriber, StartSubscriber(*stream_, spec, tag, true));
+  PGRT_ASSIGN_OR_RETURN(auto subscriber,
+                        StartSubscriber(engine_.lock(), *stream_, spec, tag, true));
   return Subscription(std::move(subscriber));
 }
 
 absl::StatusOr<Subscription> EventStream::SubscribeAsync(const SubscriptionSpec& spec,
                                                          uint64_t tag) {
-  PGRT_ASSIGN_OR_RETURN(auto subscriber, StartSubscriber(*stream_, spec, tag, false));
+  PGRT_ASSIGN_OR_RETURN(auto subscriber,
+                        StartSubscriber(engine_.lock(), *stream_, spec, tag, false));
   return Subscription(std::move(subscriber));
 }
 

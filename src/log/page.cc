@@ -10,6 +10,26 @@
 #include "simdjson.h"
 
 namespace pgrt::internal {
+namespace {
+
+// False if `extra` is not what capture writes.
+bool AttachExactValues(Event& event, Page& page) {
+  const std::string_view text = std::exchange(event.extra, {});
+  if (text.empty()) return true;
+  const auto extra = Json::Parse(text);
+  if (!extra.ok()) return false;
+  for (Image* image : {&event.before, &event.after}) {
+    const Json& texts = (*extra)[image == &event.before ? "old" : "new"];
+    if (texts.items.empty()) continue;
+    ExactValues& values = page.exact_values.emplace_back();
+    for (const Json& value : texts.items) values.emplace_back(value.key, value.Dump());
+    image->exact_values = &values;
+  }
+  page.exact_bytes += text.size();
+  return true;
+}
+
+}  // namespace
 
 std::string Event::PublicId() const {
   return absl::StrCat(absl::Hex(time_micros, absl::kZeroPad14), xid == 0 ? "i" : "", absl::Hex(id));
@@ -83,7 +103,6 @@ class PageParser::Slicer {
       if (!layout) return nullptr;
       if (known.size() == kRememberedLayouts) known.pop_back();
       found = known.insert(known.begin(), std::move(layout));
-      page.reshaped_tables.push_back(table_id);
     }
     if (std::find(page.layouts.rbegin(), page.layouts.rend(), *found) == page.layouts.rend()) {
       page.layouts.push_back(*found);
@@ -144,7 +163,7 @@ PageRef PageParser::Parse(std::vector<Event> events) {
     };
     using Type = Event::Type;
     if (event.type == Type::kTruncate || event.type == Type::kGap) continue;
-    if ((event.type != Type::kInsert && !slice(event.before)) ||
+    if (!AttachExactValues(event, *page) || (event.type != Type::kInsert && !slice(event.before)) ||
         (event.type != Type::kDelete && !slice(event.after))) {
       event.type = Type::kDamaged;
       event.before = event.after = {};

@@ -2,9 +2,11 @@
 #define PGRT_LOG_PAGE_H_
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -40,6 +42,9 @@ struct Layout {
   absl::flat_hash_map<std::string, uint32_t> index_of;
 };
 
+// Columns' names, each with its value's text as a JSON string.
+using ExactValues = std::vector<std::pair<std::string, std::string>>;
+
 // A row as JSON, sliced into its values. Borrows from its page.
 struct Image {
   bool present() const { return layout != nullptr; }
@@ -50,9 +55,21 @@ struct Image {
     return index == Layout::kAbsent ? std::string_view() : values[index];
   }
 
+  // The same, but as a value that Postgres reads back whole. That differs only where a type's own
+  // cast made the JSON: then it is the value's text, as a JSON string.
+  std::string_view FindExact(std::string_view column) const {
+    if (exact_values != nullptr) {
+      for (const auto& exact : *exact_values) {
+        if (exact.first == column) return exact.second;
+      }
+    }
+    return Find(column);
+  }
+
   std::string_view text;
   const Layout* layout = nullptr;
   const std::string_view* values = nullptr;
+  const ExactValues* exact_values = nullptr;
 };
 
 struct Event {
@@ -74,7 +91,9 @@ struct Event {
     return after.present() ? Op::kInsert : Op::kTruncate;
   }
   // Whether an update changed the column.
-  bool Changed(std::string_view column) const { return before.Find(column) != after.Find(column); }
+  bool Changed(std::string_view column) const {
+    return before.FindExact(column) != after.FindExact(column);
+  }
   // The public id. A crash can hand out `id` again, but not in the same microsecond.
   std::string PublicId() const;
 
@@ -86,22 +105,24 @@ struct Event {
   Type type = Type::kInsert;
   Image before = {};
   Image after = {};
+  // The log's column of that name, until the event is put on a page.
+  std::string_view extra = {};
 };
 
 // Events that were read together, parsed once and shared by all their batches. Immutable.
 struct Page {
   size_t bytes() const {
     return text.capacity() + values.capacity() * sizeof(std::string_view) +
-           events.capacity() * sizeof(Event);
+           events.capacity() * sizeof(Event) + exact_bytes;
   }
 
   std::vector<Event> events;
-  // The tables of which an image had columns that the parser had not met before.
-  std::vector<int32_t> reshaped_tables;
 
   std::string text;
   std::vector<std::string_view> values;
   std::vector<std::shared_ptr<const Layout>> layouts;
+  std::list<ExactValues> exact_values;
+  size_t exact_bytes = 0;
 };
 
 using PageRef = std::shared_ptr<const Page>;

@@ -39,6 +39,7 @@ constexpr Option<DeviceOptions> kDeviceOptions[] = {
     {"condition_timeout_ms", &DeviceOptions::condition_timeout_ms},
     {"initial_timeout_ms", &DeviceOptions::initial_timeout_ms},
     {"max_initial_loads", &DeviceOptions::max_initial_loads, 256},
+    {"pool_size", &DeviceOptions::pool_size, 256},
 };
 constexpr Option<StreamOptions> kStreamOptions[] = {
     {"max_queued_items", &StreamOptions::max_queued_items, int64_t{1} << 40},

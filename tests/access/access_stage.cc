@@ -26,7 +26,7 @@ DeviceOptions WithSubscribableRoles(DeviceOptions options) {
 AccessStage::AccessStage(Routes routes)
     : pooler(CreateRolesAndPickRoute(db, routes)),
       device(Must(Device::Open(WithSubscribableRoles(Options("test"))))),
-      consumer(db, *device) {
+      consumer(*device) {
   db.CreateSubscribable("doc", "id int PRIMARY KEY, team text, title text, cost int");
   db.Run(R"(ALTER TABLE doc ENABLE ROW LEVEL SECURITY;
             CREATE POLICY own_team ON doc FOR SELECT USING (team = current_setting('app.team', true));

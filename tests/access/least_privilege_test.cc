@@ -143,7 +143,7 @@ TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
   db.superuser().Run("GRANT viewer TO reader");
   db.Run("SELECT postg_realtime.grant_device('reader'); INSERT INTO doc VALUES (1, 'red', 'a', 5)");
   const std::unique_ptr<Device> lesser = Must(Device::Open(options));
-  Consumer its(db, *lesser);
+  Consumer its(*lesser);
   CHECK(its.Refusal(SubscriptionSpec{.table = "doc"}) ==
         Error{absl::StatusCode::kPermissionDenied, {"doc"}});
   CHECK(lesser->RemoveSubscribable("doc") == Error{absl::StatusCode::kPermissionDenied});
@@ -172,7 +172,7 @@ TEST_CASE_FIXTURE(OpenStage, "conditions_sql does not widen what the device's ow
   db.Run(R"(SELECT postg_realtime.grant_device('reader'); GRANT SELECT (id) ON doc TO reader;
             ALTER TABLE doc DISABLE ROW LEVEL SECURITY)");
   const std::unique_ptr<Device> lesser = Must(Device::Open(Options("lesser", "reader")));
-  Consumer its(db, *lesser);
+  Consumer its(*lesser);
   Feed& feed =
       its.Subscribe(SubscriptionSpec{.table = "doc", .conditions_sql = "e.row_data->>'id' = '1'"});
   db.Run("INSERT INTO doc VALUES (1, 'red', 'a', 5), (2, 'red', 'a', 5)");

@@ -152,7 +152,7 @@ TEST_CASE_FIXTURE(PolicyStage, "a schema that is searched before pg_catalog chan
             CREATE DOMAIN public.date AS text)");
   db.Run("ALTER DATABASE " + db.name() + " SET search_path = public, pg_catalog");
   const std::unique_ptr<Device> later = Must(Device::Open(Options("later")));
-  Consumer its(db, *later);
+  Consumer its(*later);
   const Feed& feed = its.Subscribe(AsViewer("note"));
   db.Run("INSERT INTO note VALUES (1, 'OPEN'), (2, 'shut')");
   CHECK(its.Compare(feed, {R"({"id":1,"word":"OPEN"})"}) == Strings{});

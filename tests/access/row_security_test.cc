@@ -115,7 +115,7 @@ TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
   DeviceOptions options = Options("impatient");
   options.condition_timeout_ms = 1000;
   const std::unique_ptr<Device> impatient = Must(Device::Open(options));
-  Consumer its(db, *impatient);
+  Consumer its(*impatient);
   Feed& stalled = its.Subscribe(
       SubscriptionSpec{.table = "doc", .role = "other", .settings = {{"app.team", "red"}}});
   Feed& fine = its.Subscribe(Viewer("red"));

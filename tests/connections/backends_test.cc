@@ -59,7 +59,7 @@ TEST_CASE("a device that keeps giving up on a lock gains no backends") {
   options.dsn += " application_name=blocked";
   options.network_timeout_ms = 1000;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe({.table = "ping"});
   db.Insert(1);
   consumer.WaitForChanges(feed, 1);
@@ -178,7 +178,7 @@ TEST_CASE("a device works in a database with every timeout short") {
   db.Run("ALTER DATABASE " + db.name() + " SET idle_session_timeout = 200");
   db.Insert(1, 300);
   auto device = db.OpenDeviceWithPagesOf(10);
-  Consumer consumer(db, *device, {.max_queued_items = 20});
+  Consumer consumer(*device, {.max_queued_items = 20});
   const Feed& feed = consumer.Subscribe({.table = "ping", .initial = true});
   db.WaitFor(
       "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND "

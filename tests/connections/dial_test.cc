@@ -53,7 +53,7 @@ TEST_CASE("a device waits for a silent first host only once") {
   DeviceOptions options = db.device_options();
   options.dsn = LoginTo(db) + TwoHosts(silent.port(), db.cluster().port()) + "connect_timeout=2";
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe({.table = "ping", .initial = true});
   consumer.WaitFor(feed, BatchKind::kReady);
   db.Insert(1);

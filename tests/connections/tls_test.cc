@@ -40,7 +40,7 @@ TEST_CASE("wide rows arrive from a TLS peer that fills its records") {
   DeviceOptions options = db.device_options();
   options.dsn = proxy.dsn();
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe({.table = "wide"});
   db.Run("INSERT INTO wide SELECT n, repeat('x', 10000) FROM generate_series(1, 3) n");
   const Feed& loaded = consumer.Subscribe({.table = "wide", .initial = true});

@@ -145,7 +145,7 @@ TEST_CASE("a condition that hangs ends only its own subscription") {
   DeviceOptions options = db.device_options();
   options.condition_timeout_ms = 700;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const auto subscribe = [&](const std::string& seconds) -> Feed& {
     return consumer.Subscribe({.table = "readings",
                                .conditions_sql = "public.nap(s.conditions_params[1], e.row_data)",

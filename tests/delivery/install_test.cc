@@ -27,7 +27,7 @@ TEST_CASE("a database owner who is no superuser installs by opening a device") {
   db.Run("CREATE TABLE ping (id int PRIMARY KEY)");
   auto device = db.OpenDevice();
   Must(device->MakeSubscribable("ping"));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Run("INSERT INTO ping VALUES (1)");
   CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});
@@ -109,7 +109,7 @@ TEST_CASE("the install script works through psql, twice, for a device that does 
               "--file", script, db.dsn()});
   db.CreateSubscribable("ping", "id int PRIMARY KEY");
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Run("INSERT INTO ping VALUES (1)");
   CHECK(consumer.Take(feed) == Strings{R"(insert {"id":1})"});

@@ -53,7 +53,7 @@ TEST_CASE("destroying a stream ends its temporary subscriptions and detaches the
   WaitUntil("the change to be queued", [&] { return device->statistics().queued_items >= 2; });
   stream.reset();
 
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& again = consumer.Subscribe({.table = "ping", .name = "kept"});
   CHECK(consumer.Take(again, 1) == Strings{R"(insert {"id":1})"});
   db.WaitFor("SELECT count(*) = 0 FROM postg_realtime.subscriptions WHERE is_temporary");
@@ -89,7 +89,7 @@ TEST_CASE("whatever threads do to them, subscriptions end exactly once and distu
   Database db;
   CreateStock(db);
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& steady = consumer.Subscribe(R"({"table": "stock", "condition": {"shelf": 1}})");
   auto stream = Must(device->OpenStream({.max_queued_items = 50}));
   std::map<uint64_t, Strings> kinds;

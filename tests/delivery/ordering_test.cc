@@ -63,7 +63,7 @@ TEST_CASE("pages cut through a transaction, and every batch's position resumes e
   Database db;
   db.CreateSubscribable("tick", "id int PRIMARY KEY");
   auto device = db.OpenDeviceWithPagesOf(2);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"({"table": "tick"})");
   db.Run("INSERT INTO tick SELECT generate_series(1, 7)");
   Strings rest = consumer.Take(feed, 7);
@@ -83,7 +83,7 @@ TEST_CASE("a page ends at the byte limit, and holds one row however large") {
   DeviceOptions options = db.device_options();
   options.read_chunk_bytes = 10000;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& live = consumer.Subscribe(R"({"table": "blob"})");
   db.Run(R"(INSERT INTO blob SELECT g, repeat('z', CASE g WHEN 10 THEN 200000 ELSE 3000 END)
             FROM generate_series(1, 40) g)");
@@ -101,7 +101,7 @@ TEST_CASE("a huge transaction passes through a queue of bounded size") {
             ALTER TABLE bulk ADD PRIMARY KEY (id);
             SELECT postg_realtime.make_subscribable('bulk'))");
   auto device = db.OpenDeviceWithPagesOf(500);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& one =
       consumer.Subscribe(R"({"table": "bulk", "condition": {"id": 29977}, "columns": ["id"]})");
   auto stream = Must(device->OpenStream({.max_queued_items = 1000}));
@@ -130,7 +130,7 @@ TEST_CASE("a huge transaction passes through a queue of bounded size") {
 TEST_CASE("a long transaction's few changes are found among very many others") {
   PingDatabase db;
   auto device = db.OpenDeviceWithPagesOf(2);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Run("BEGIN");
   for (int id = 0; id < 5; ++id) {
@@ -151,7 +151,7 @@ TEST_CASE("with eight writers, each subscription's map equals its SELECT" *
   SUBCASE("in large pages") {}
   SUBCASE("in pages of seven rows") { options.read_chunk_size = 7; }
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const auto where = [&](const std::string& condition) {
     return &consumer.Subscribe({.table = "stock", .condition = condition});
   };

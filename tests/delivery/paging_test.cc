@@ -13,7 +13,7 @@ TEST_CASE("a window of any size, spread and width arrives whole, in order and in
   options.read_chunk_size = kPageRows;
   options.read_chunk_bytes = kPageBytes;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "notes"})");
 
   int64_t written = 0;

@@ -16,7 +16,7 @@ TEST_CASE("a comment makes a table subscribable, before or after the device open
             COMMENT ON TABLE app.opted_out IS '@behaviour -subscribable';
             COMMENT ON TABLE app.prose IS 'Not yet subscribable.')");
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& early = consumer.Subscribe(R"({"table": "app.early"})");
 
   db.Run(R"(COMMENT ON TABLE app.late IS E'@name later\n@behavior -insert +subscribable\nLate.')");
@@ -34,7 +34,7 @@ TEST_CASE("a table can be subscribed to as soon as it is commented") {
   DeviceOptions options = db.device_options();
   options.heartbeat_interval_ms = 10000;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   db.Run(
       "CREATE TABLE ping (id int PRIMARY KEY); COMMENT ON TABLE ping IS '@behaviour "
       "+subscribable'");
@@ -112,7 +112,7 @@ TEST_CASE("removing a commented table holds even if its capture had not begun") 
             COMMENT ON TABLE ping IS '@behaviour +subscribable';
             SELECT postg_realtime.remove_subscribable('ping'))");
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   CHECK(consumer.Refusal(R"({"table": "ping"})") == Error{Code::kFailedPrecondition});
   db.Run("COMMENT ON TABLE ping IS '@behaviour +subscribable'");
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");

@@ -95,7 +95,7 @@ TEST_CASE("values mean the same whatever the settings of the device's sessions")
   db.Run("INSERT INTO typed VALUES (1" + insert);
 
   const std::unique_ptr<Device> device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"-({"table": "typed", "initial": true, "condition": {
       "at": "2024-02-01 10:00", "span": "-1 day 2:00:00", "x": 0.30000000000000004,
       "raw": "\\x00ff", "stay": "[2024-02-01,2024-03-01)",

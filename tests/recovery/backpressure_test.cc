@@ -61,7 +61,7 @@ TEST_CASE("a rejection redelivers from the last acknowledged batch, under the sa
 TEST_CASE("the wait before redelivery doubles, and other subscriptions do not share it") {
   PingDatabase db;
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device, {.retry_min_ms = 20, .retry_max_ms = 80});
+  Consumer consumer(*device, {.retry_min_ms = 20, .retry_max_ms = 80});
   Feed& failing = consumer.Subscribe(R"({"table": "ping"})");
   std::vector<std::chrono::steady_clock::time_point> attempts;
   failing.accept = [&](const Batch& batch) {
@@ -82,9 +82,9 @@ TEST_CASE("the wait before redelivery doubles, and other subscriptions do not sh
 TEST_CASE("a rejected gap comes again, but a rejected ready does not") {
   PingDatabase db;
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device, kQuickRetries);
+  Consumer consumer(*device, kQuickRetries);
   Feed& old = consumer.Subscribe(R"({"table": "ping"})");
-  const std::string position = SettledPosition(db, consumer, old);
+  const std::string position = SettledPosition(consumer, old);
   db.Insert(1);
   consumer.Settle();
   ExpireLog(db);
@@ -103,8 +103,8 @@ TEST_CASE("a full queue holds back its own stream alone, which then catches up f
   StreamOptions limit;
   SUBCASE("full of items") { limit.max_queued_items = 50; }
   SUBCASE("full of bytes") { limit.max_queued_bytes = 100; }
-  Consumer slow(db, *device, limit);
-  Consumer fast(db, *device);
+  Consumer slow(*device, limit);
+  Consumer fast(*device);
   Feed& waiting = slow.Subscribe(R"({"table": "ping"})");
   Feed& flowing = fast.Subscribe(R"({"table": "ping"})");
   db.Insert(1, 5000);
@@ -120,11 +120,11 @@ TEST_CASE("a subscriber that never acknowledges and a stream that is never polle
   Database db;
   CreateStock(db);
   auto device = db.OpenDeviceWithPagesOf(20);
-  Consumer unpolled(db, *device, {.max_queued_items = 10});
+  Consumer unpolled(*device, {.max_queued_items = 10});
   const Feed& forgotten = unpolled.Subscribe(R"({"table": "stock"})");
   auto unacknowledged = Must(device->OpenStream());
   Subscription hoarder = Must(unacknowledged->Subscribe({.table = "stock", .name = "hoarder"}));
-  Consumer consumer(db, *device, kQuickRetries);
+  Consumer consumer(*device, kQuickRetries);
   const Feed& healthy = consumer.Subscribe(R"({"table": "stock"})");
   Feed& refusing = consumer.Subscribe(R"({"table": "stock"})");
   refusing.accept = [](const Batch& batch) { return batch.kind() != BatchKind::kEvents; };
@@ -161,7 +161,7 @@ TEST_CASE("random pauses, rejections and full queues beside writers lose and rep
     seed = 2;
   }
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device, stream_options);
+  Consumer consumer(*device, stream_options);
   std::mt19937 random(seed);
   std::vector<std::pair<Feed*, std::string>> feeds;
   for (int shelf = 0; shelf < 4; ++shelf) {

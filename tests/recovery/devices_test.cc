@@ -90,7 +90,7 @@ TEST_CASE("a fenced device ends, and cannot touch its successor's state" *
   WaitUntil("the change to be queued", [&] { return first->statistics().queued_batches == 4; });
 
   auto second = db.OpenDevice();
-  Consumer consumer(db, *second);
+  Consumer consumer(*second);
   Feed& successor = consumer.Subscribe(R"({"table": "ping"})");
   int errors = 0;
   absl::Status end;
@@ -140,7 +140,7 @@ TEST_CASE("a device that was given up for dead says so, and can subscribe again"
   PingDatabase db;
   Proxy proxy(db.cluster().port());
   auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& temporary = consumer.Subscribe(R"({"table": "ping"})");
   Feed& permanent = consumer.Subscribe({.table = "ping", .name = "hook"});
 
@@ -162,7 +162,7 @@ TEST_CASE("a device that was given up for dead says so, and can subscribe again"
 TEST_CASE("devices without an id do not fence each other") {
   PingDatabase db;
   auto first = db.OpenDevice("");
-  Consumer consumer(db, *first);
+  Consumer consumer(*first);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   auto second = db.OpenDevice("");
   CHECK(first->id() != second->id());

@@ -45,9 +45,9 @@ void RestoreDatabase(const std::string& dump, const Cluster& cluster) {
 TEST_CASE_FIXTURE(PrivateStock, "a clean server restart gives no gap and loses nothing" *
                                     doctest::test_suite("concurrent")) {
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "stock"})");
-  const std::string position = SettledPosition(db, consumer, feed);
+  const std::string position = SettledPosition(consumer, feed);
   Writers writers(db.dsn(), {.survive_outages = true});
   for (int round = 0; round < 2; ++round) {
     consumer.WaitForChanges(feed, StockChanges(db) + 30);
@@ -65,12 +65,12 @@ TEST_CASE_FIXTURE(PrivateStock,
                   "a crash gives everyone a gap, and permanent subscriptions all that survived" *
                       doctest::test_suite("concurrent")) {
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& temporary = consumer.Subscribe({.table = "stock"});
   const Feed& permanent = consumer.Subscribe({.table = "stock", .name = "live"});
   Feed& paused = consumer.Subscribe({.table = "stock", .name = "paused"});
   Must(device->CreatePermanent({.table = "stock", .name = "unattached"}));
-  const std::string position = SettledPosition(db, consumer, temporary);
+  const std::string position = SettledPosition(consumer, temporary);
   Must(paused.subscription.Pause());
 
   // Their last commits before the crash are delivered, but are not yet on disk.
@@ -106,7 +106,7 @@ TEST_CASE_FIXTURE(PrivateStock,
   DeviceOptions options = db.DeviceOptionsAt(proxy.port());
   auto device = Must(Device::Open(options));
   Connection writer(options.dsn);
-  Consumer consumer(writer, *device);
+  Consumer consumer(*device);
   const Feed& temporary = consumer.Subscribe({.table = "stock"});
   const Feed& permanent = consumer.Subscribe({.table = "stock", .name = "copy"});
   Writers writers(options.dsn, {.survive_outages = true});
@@ -116,7 +116,7 @@ TEST_CASE_FIXTURE(PrivateStock,
         Error{Code::kFailedPrecondition, {"standby", "primary"}});
   PollWhileWriting(consumer, writers, 40);
   const Feed& younger = consumer.Subscribe({.table = "stock"});
-  const std::string position = SettledPosition(db, consumer, temporary);
+  const std::string position = SettledPosition(consumer, temporary);
 
   // The device meets the standby before its promotion, and new commits then take the lost xids.
   proxy.Redirect(standby->port());
@@ -162,11 +162,11 @@ TEST_CASE("after a restore into a younger cluster, the old log and its positions
   Must(device->CreatePermanent(hook));
   std::string position;
   {
-    Consumer consumer(db, *device);
+    Consumer consumer(*device);
     const Feed& feed = consumer.Subscribe({.table = "ping"});
     db.Run(
         "DO $$BEGIN FOR id IN 1..300 LOOP INSERT INTO ping VALUES (id); COMMIT; END LOOP; END$$");
-    position = SettledPosition(db, consumer, feed);
+    position = SettledPosition(consumer, feed);
   }
   Must(device->Close());
   const std::string last_xid = db.Value("SELECT pg_current_xact_id()");
@@ -181,7 +181,7 @@ TEST_CASE("after a restore into a younger cluster, the old log and its positions
   restored.Run("INSERT INTO ping VALUES (-1)");
 
   device = Must(Device::Open(options));
-  Consumer consumer(restored, *device);
+  Consumer consumer(*device);
   CHECK(consumer.Refusal({.table = "ping", .after = position}) == Error{Code::kFailedPrecondition});
   Feed& fresh = consumer.Subscribe({.table = "ping"});
   Feed& permanent = consumer.Subscribe(hook);
@@ -197,7 +197,7 @@ TEST_CASE("a running device that finds a copy of its database gives a gap and go
   PingDatabase db({.cluster = cluster.get()});
   Proxy proxy(cluster->port());
   auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& temporary = consumer.Subscribe({.table = "ping"});
   Feed& permanent = consumer.Subscribe({.table = "ping", .name = "hook"});
   const std::string dump = DumpDatabase(db);

@@ -15,11 +15,9 @@ Strings Concat(Strings first, const Strings& second) {
   return first;
 }
 
-std::string SettledPosition(Connection& db, Consumer& consumer, const Feed& feed) {
+std::string SettledPosition(Consumer& consumer, const Feed& feed) {
   consumer.WaitFor(feed, BatchKind::kReady);
   consumer.Settle();
-  // The device removes the marker's subscription only after it has moved past the marker's page.
-  db.WaitFor("SELECT count(*) = 0 FROM postg_realtime.subscriptions WHERE topic ~ 'settle_marker'");
   return Must(feed.subscription.position());
 }
 

@@ -11,7 +11,7 @@ namespace pgrt::test {
 Strings Concat(Strings first, const Strings& second);
 
 // The position once the feed has all that is committed.
-std::string SettledPosition(Connection& db, Consumer& consumer, const Feed& feed);
+std::string SettledPosition(Consumer& consumer, const Feed& feed);
 
 // Runs maintenance without retention until the log is empty, then puts the settings back.
 void ExpireLog(Connection& db);

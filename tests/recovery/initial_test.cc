@@ -24,7 +24,7 @@ TEST_CASE("initial rows, ready and changes follow each other with no row twice o
   db.CreateSubscribable("seat", "id int PRIMARY KEY, hall int");
   db.Run("INSERT INTO seat VALUES (1, 4), (9, 5)");
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Connection open = db.Connect();
   open.Run("BEGIN; INSERT INTO seat VALUES (2, 4)");
   Feed& feed = consumer.Subscribe(
@@ -56,7 +56,7 @@ TEST_CASE("initial loads beside writers each end at the table's contents" *
   DeviceOptions options = SmallPages(db);
   options.max_initial_loads = 2;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device, {.max_queued_items = 40});
+  Consumer consumer(*device, {.max_queued_items = 40});
   Writers writers(db.dsn(), {.count = 3});
   writers.WaitForCommits(80);
   std::vector<std::pair<const Feed*, std::string>> feeds;
@@ -82,12 +82,12 @@ TEST_CASE("a load that waits for its consumer holds up nobody, and then goes on"
   PingDatabase db;
   db.Insert(1, kLoadedRows);
   auto device = Must(Device::Open(SmallPages(db)));
-  Consumer slow(db, *device, {.max_queued_items = 10});
+  Consumer slow(*device, {.max_queued_items = 10});
   const Feed& loading = slow.Subscribe(R"({"table": "ping", "initial": true})");
   WaitForFullQueue(*device);
   CHECK_FALSE(loading.subscription.position().ok());
 
-  Consumer quick(db, *device);
+  Consumer quick(*device);
   const Feed& other = quick.Subscribe(R"({"table": "ping", "initial": true})");
   db.Run("UPDATE ping SET id = -id WHERE id % 7 = 0; DELETE FROM ping WHERE id % 5 = 0");
   const Strings truth = db.JsonRows("SELECT * FROM ping");
@@ -101,7 +101,7 @@ TEST_CASE("a load that does not finish ends in error, never in ready") {
   db.Insert(1, kLoadedRows);
   DeviceOptions options = SmallPages(db);
   const auto load = [&](Device& device, const std::function<void(Feed&)>& disturb) {
-    Consumer consumer(db, device, {.max_queued_items = 10});
+    Consumer consumer(device, {.max_queued_items = 10});
     Feed& feed = consumer.Subscribe(R"({"table": "ping", "initial": true})");
     disturb(feed);
     absl::Status error = consumer.WaitForError(feed);
@@ -136,10 +136,10 @@ TEST_CASE("cancelling a load lets go of the table and of its turn") {
   options.max_initial_loads = 1;
   options.initial_timeout_ms = 600000;
   auto device = Must(Device::Open(options));
-  Consumer stuck(db, *device, {.max_queued_items = 10});
+  Consumer stuck(*device, {.max_queued_items = 10});
   Feed& first = stuck.Subscribe(R"({"table": "ping", "initial": true})");
   WaitForFullQueue(*device);
-  Consumer waiting(db, *device);
+  Consumer waiting(*device);
   const Feed& second = waiting.SubscribeAsync({.table = "ping", .initial = true});
 
   Must(first.subscription.Cancel());
@@ -152,7 +152,7 @@ TEST_CASE("a load that waits for a rewrite of the table sees its rows") {
   PingDatabase db;
   db.Insert(1, 3);
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   consumer.Subscribe(R"({"table": "ping"})");
   Connection rewriter = db.Connect();
   SUBCASE("by TRUNCATE") { rewriter.Run("BEGIN; TRUNCATE ping; INSERT INTO ping VALUES (4), (5)"); }
@@ -180,18 +180,21 @@ TEST_CASE_FIXTURE(PingStage, "rejecting ready does not acknowledge the initial r
   CHECK(NextBatch(*stream).error() == Error{Code::kAborted});
 }
 
-TEST_CASE("a load whose login is refused ends as an outage, not as a denial to its subscriber") {
+TEST_CASE("a large load whose login is refused makes do with a connection that is open") {
   PingDatabase db;
+  db.Run("INSERT INTO ping SELECT generate_series(1, 30)");
   db.CreateRole("runner");
   db.Run("SELECT postg_realtime.grant_device('runner'); GRANT SELECT ON ping TO runner");
   DeviceOptions options = db.device_options();
   options.dsn = db.dsn("runner");
+  options.read_chunk_size = 10;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   consumer.Subscribe(R"({"table": "ping"})");
+  consumer.Settle();
   db.superuser().Run("ALTER ROLE runner NOLOGIN");
   const Feed& feed = consumer.Subscribe(R"({"table": "ping", "initial": true})");
-  CHECK(consumer.WaitForError(feed) == Error{Code::kUnavailable, {"cannot log in"}});
+  CHECK(consumer.Compare(feed, db.JsonRows("SELECT * FROM ping")) == Strings{});
   db.superuser().Run("ALTER ROLE runner LOGIN");
 }
 

@@ -30,7 +30,7 @@ TEST_CASE_FIXTURE(PingStage, "statistics count what is read, queued and delivere
   CHECK(queued.queued_bytes >= 80);
   CHECK(queued.batches_delivered == 2);
   CHECK(JsonMembers(queued.ToJson())["items_delivered"] == "11");
-  CHECK(JsonMembers(queued.ToJson()).size() == 18);
+  CHECK(JsonMembers(queued.ToJson()).size() == 19);
 
   consumer.WaitForChanges(all, 10);
   const Statistics drained = device->statistics();
@@ -44,7 +44,7 @@ TEST_CASE("an outage shows as lag, a reconnect and a log record") {
   DeviceOptions options = db.device_options();
   options.dsn = db.DsnAt(proxy.port()) + " password=swordfish";
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   device->TakeLogs();
   proxy.Redirect(closed.number());
@@ -72,7 +72,7 @@ TEST_CASE("the status shows devices, their lag, tables and the log") {
   PingDatabase db;
   Must(db.OpenDevice("away")->CreatePermanent({.table = "ping", .name = "hook"}));
   auto device = db.OpenDevice("here");
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Insert(1);
   consumer.WaitForChanges(feed, 1);

@@ -40,7 +40,7 @@ TEST_CASE("terminated backends lose and repeat nothing" * doctest::test_suite("c
   options.dsn += " application_name=victim";
   options.read_chunk_size = 20;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const StockFeeds feeds(consumer);
   Writers writers(db.dsn());
   for (int round = 0; round < 6; ++round) {
@@ -63,7 +63,7 @@ TEST_CASE("connections that are cut, stall or go silent lose and repeat nothing"
   options.network_timeout_ms = 1000;
   options.condition_timeout_ms = 1000;
   auto device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const StockFeeds feeds(consumer);
   const int fd = consumer.stream().fd();
   Writers writers(db.dsn(), {.count = 1});
@@ -112,7 +112,7 @@ TEST_CASE("a device backs off while the server is away, and serves what was aske
   const ReservedPort closed;
   Proxy proxy(db.cluster().port());
   auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& kept = consumer.Subscribe(R"({"table": "ping"})");
   Feed& cancelled = consumer.Subscribe({.table = "ping", .name = "hook"});
   proxy.Redirect(closed.number());
@@ -138,7 +138,7 @@ TEST_CASE("a subscribe call whose answer is lost leaves no stray subscription") 
   PingDatabase db;
   Proxy proxy(db.cluster().port());
   auto device = Must(Device::Open(db.DeviceOptionsAt(proxy.port())));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   proxy.LoseAnswerTo("a telltale type");
   Feed& feed = consumer.SubscribeAsync({.table = "ping", .type = "a telltale type"});
   consumer.PollUntil("an answer", [&] { return !feed.batches.empty(); });
@@ -167,7 +167,7 @@ TEST_CASE("everything works through PgBouncer and leaves nothing on its backends
   pooled.Run("BEGIN; SELECT set_config('app.org', '5', true); INSERT INTO tab VALUES (1); COMMIT");
   pooled.Run("INSERT INTO tab VALUES (2)");
   {
-    Consumer consumer(db, *device);
+    Consumer consumer(*device);
     const StockFeeds feeds(consumer);
     Writers writers(options.dsn);
     Must(feeds.by_sql.subscription.Pause());
@@ -183,7 +183,7 @@ TEST_CASE("everything works through PgBouncer and leaves nothing on its backends
   Must(device->Close());
   pooled.Run("INSERT INTO tab VALUES (3)");
   device = Must(Device::Open(options));
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   CHECK(consumer.Take(consumer.Subscribe(tab), 3) == Pings(1, 3));
   CHECK(Must(ReadStatus(options)).problems == Strings{});
   Must(device->Close());
@@ -214,7 +214,7 @@ TEST_CASE("unusual defaults of the database change nothing") {
   db.Run("ALTER DATABASE " + db.name() + " SET datestyle = 'German'");
   db.Run("ALTER DATABASE " + db.name() + " SET timezone = 'Asia/Kathmandu'");
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const StockFeeds feeds(consumer);
   Writers writers(db.dsn() + R"( options='-c default_transaction_isolation=read\\ committed')");
   db.Run(R"(INSERT INTO stock VALUES (5000, 1, '中\'))");

@@ -29,7 +29,7 @@ TEST_CASE("after a restart, an unacknowledged batch returns and an acknowledged 
   }
   db.Insert(3);
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(Hook());
   CHECK(consumer.Take(feed, 2) == Pings(2, 3));
   CHECK(feed.Kinds() == Strings{"ready", "events"});
@@ -39,7 +39,7 @@ TEST_CASE("a subscription that is not attached keeps its place while its device 
   PingDatabase db;
   for (int run = 0; run < 3; ++run) {
     auto device = db.OpenDevice();
-    Consumer consumer(db, *device);
+    Consumer consumer(*device);
     Feed& always = consumer.Subscribe(Hook("always"));
     if (run == 0) {
       consumer.Subscribe(Hook("first run"));
@@ -54,7 +54,7 @@ TEST_CASE("a subscription that is not attached keeps its place while its device 
     Must(device->Close());
   }
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   CHECK(consumer.Take(consumer.Subscribe(Hook("dropped")), 3) == Pings(0, 2));
   CHECK(consumer.Take(consumer.Subscribe(Hook("first run")), 2) == Pings(1, 2));
 }
@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(PingStage,
   CHECK(device->CreatePermanent(Hook()) == Error{Code::kAlreadyExists, {"hook"}});
 
   auto other_device = db.OpenDevice("other");
-  Consumer other(db, *other_device);
+  Consumer other(*other_device);
   Feed& namesake = other.Subscribe(Hook());
   db.Insert(0, 1);
   CHECK(consumer.Take(consumer.Subscribe(same), 1) == Pings(1, 1));
@@ -103,7 +103,7 @@ TEST_CASE("a process finds and serves what others created for its device") {
   REQUIRE(PermanentNames(*sender) == Strings{"by api", "by sql"});
   CHECK(listed[0].type == "webhook");
   CHECK(JsonMinify(listed[0].additional_data) == R"({"url":"a"})");
-  Consumer consumer(db, *sender);
+  Consumer consumer(*sender);
   CHECK(consumer.Take(consumer.Subscribe(listed[0]), 2) == Pings(1, 2));
   CHECK(consumer.Take(consumer.Subscribe(listed[1]), 3) == Pings(1, 3));
 }
@@ -160,14 +160,14 @@ TEST_CASE("a permanent subscription's initial rows come until ready is acknowled
   db.Insert(3);
   {
     auto device = db.OpenDevice();
-    Consumer consumer(db, *device);
+    Consumer consumer(*device);
     Feed& feed = consumer.Subscribe(spec);
     consumer.WaitFor(feed, BatchKind::kReady);
     CHECK(feed.untaken == Pings(1, 3, "initial"));
   }
   db.Insert(4);
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   CHECK(consumer.Take(consumer.Subscribe(spec), 1) == Pings(4, 4));
 }
 
@@ -202,7 +202,7 @@ TEST_CASE("clean restarts beside writers deliver each change once" *
   size_t received = 0;
   const auto run = [&](size_t changes) {
     auto device = Must(Device::Open(options));
-    Consumer consumer(db, *device, {.max_queued_items = 16});
+    Consumer consumer(*device, {.max_queued_items = 16});
     const Feed& feed = consumer.Subscribe(spec);
     consumer.WaitForChanges(feed, changes);
     for (const Change& change : feed.changes) replica.Apply(change);

@@ -10,7 +10,7 @@ TEST_CASE("a position replays what happened while no device ran, on any device")
   std::string position;
   {
     auto device = db.OpenDevice("first");
-    Consumer consumer(db, *device);
+    Consumer consumer(*device);
     const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
     db.Insert(1);
     consumer.WaitForChanges(feed, 1);
@@ -24,7 +24,7 @@ TEST_CASE("a position replays what happened while no device ran, on any device")
   db.Run("DELETE FROM ping");
 
   auto device = db.OpenDevice("second");
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe({.table = "ping", .after = position});
   db.Insert(3);
   CHECK(consumer.Take(feed, 3) ==
@@ -36,8 +36,8 @@ TEST_CASE("a position from a device that is further ahead repeats nothing") {
   PingDatabase db;
   auto ahead = db.OpenDevice("ahead");
   auto behind = db.OpenDeviceWithPagesOf(1, "behind");
-  Consumer quick(db, *ahead);
-  Consumer slow(db, *behind);
+  Consumer quick(*ahead);
+  Consumer slow(*behind);
   const Feed& first = quick.Subscribe(R"({"table": "ping"})");
   const Feed& crawling = slow.Subscribe(R"({"table": "ping"})");
   db.Insert(1, 300);
@@ -51,7 +51,7 @@ TEST_CASE("a position from a device that is further ahead repeats nothing") {
 TEST_CASE_FIXTURE(PingStage,
                   "a garbled or foreign position is refused, and so is one with initial") {
   const std::string position =
-      SettledPosition(db, consumer, consumer.Subscribe(R"({"table": "ping"})"));
+      SettledPosition(consumer, consumer.Subscribe(R"({"table": "ping"})"));
   CHECK(consumer.Refusal({.table = "ping", .initial = true, .after = position}) ==
         Error{Code::kInvalidArgument, {"initial", "after"}});
 
@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(PingStage,
 
   PingDatabase other_db;
   auto other_device = other_db.OpenDevice();
-  Consumer other(other_db, *other_device);
+  Consumer other(*other_device);
   CHECK(other.Refusal({.table = "ping", .after = position}) ==
         Error{Code::kFailedPrecondition, {"database"}});
 }
@@ -100,7 +100,7 @@ TEST_CASE("a position taken right after an acknowledgement includes it" *
   constexpr size_t kRounds = 100;
   PingDatabase db;
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Strings positions;
   for (size_t round = 1; round <= kRounds; ++round) {
@@ -133,11 +133,11 @@ TEST_CASE("a client that hops between devices by position misses and repeats not
   CreateStock(db);
   auto small_pages = db.OpenDeviceWithPagesOf(3, "small");
   auto larger_pages = db.OpenDeviceWithPagesOf(11, "larger");
-  Consumer first(db, *small_pages);
-  Consumer second(db, *larger_pages);
+  Consumer first(*small_pages);
+  Consumer second(*larger_pages);
   const Feed& on_first = first.Subscribe(R"({"table": "stock"})");
   const Feed& on_second = second.Subscribe(R"({"table": "stock", "condition": {"shelf": 2}})");
-  std::string position = SettledPosition(db, first, on_first);
+  std::string position = SettledPosition(first, on_first);
 
   Writers writers(db.dsn(), {.count = 4});
   Replica replica;
@@ -169,11 +169,11 @@ TEST_CASE("a thousand clients resuming at once share reads of the log" *
   Database db;
   db.CreateSubscribable("inbox", "round int, client int, PRIMARY KEY (round, client)");
   auto device = db.OpenDeviceWithPagesOf(200);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& observer = consumer.Subscribe(R"({"table": "inbox", "condition": {"client": 0}})");
   Strings positions;
   for (size_t round = 0; round < kRounds; ++round) {
-    positions.push_back(SettledPosition(db, consumer, observer));
+    positions.push_back(SettledPosition(consumer, observer));
     db.Run(absl::StrCat("INSERT INTO inbox SELECT ", round, ", generate_series(0, 99)"));
   }
   consumer.Settle();

@@ -23,10 +23,10 @@ std::unique_ptr<Device> OpenWithoutMaintenance(const Database& db) {
 TEST_CASE("an expired position gives a gap, and delivery goes on") {
   PingDatabase db;
   auto device = OpenWithoutMaintenance(db);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& live = consumer.Subscribe(R"({"table": "ping"})");
   Feed& paused = consumer.Subscribe(R"({"table": "ping"})");
-  const std::string position = SettledPosition(db, consumer, live);
+  const std::string position = SettledPosition(consumer, live);
   Must(paused.subscription.Pause());
   db.Insert(1);
   consumer.Settle();
@@ -49,7 +49,7 @@ TEST_CASE("an expired position gives a gap, and delivery goes on") {
 TEST_CASE("a position inside a transaction that has expired gives a gap") {
   PingDatabase db;
   auto device = db.OpenDeviceWithPagesOf(2);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Insert(1, 5);
   consumer.WaitForChanges(feed, 5);
@@ -61,13 +61,13 @@ TEST_CASE("a position inside a transaction that has expired gives a gap") {
 TEST_CASE("a quiet subscription never gets a false gap") {
   PingDatabase db;
   auto device = OpenWithoutMaintenance(db);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   const SubscriptionSpec spec = {.table = "ping", .condition = R"({"id": 0})"};
   Feed& quiet = consumer.Subscribe(spec);
   SubscriptionSpec resumed = spec;
   for (int id = 1; id <= 5; ++id) {
     db.Insert(id);
-    resumed.after = SettledPosition(db, consumer, quiet);
+    resumed.after = SettledPosition(consumer, quiet);
     ExpireLog(db);
   }
   Feed& returning = consumer.Subscribe(resumed);
@@ -79,7 +79,7 @@ TEST_CASE("a quiet subscription never gets a false gap") {
 TEST_CASE("a transaction that outlasts retention causes no gap and loses nothing") {
   PingDatabase db;
   auto device = OpenWithoutMaintenance(db);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Connection idle = db.Connect();
   idle.Run("BEGIN; SELECT pg_current_xact_id()");
@@ -88,7 +88,7 @@ TEST_CASE("a transaction that outlasts retention causes no gap and loses nothing
   std::string position;
   for (int id = 1; id <= 3; ++id) {
     db.Insert(id);
-    position = SettledPosition(db, consumer, feed);
+    position = SettledPosition(consumer, feed);
     TryToExpireLog(db);
   }
   REQUIRE(db.Number(R"(SELECT count(*) FROM postg_realtime.events WHERE new = '{"id":2}')") == 0);
@@ -108,7 +108,7 @@ TEST_CASE("an unacknowledged permanent subscription keeps the log, up to max_ret
   Must(device->CreatePermanent({.table = "ping", .name = "too late"}));
   db.Insert(1);
   TryToExpireLog(db);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& in_time = consumer.Subscribe({.table = "ping", .name = "in time"});
   CHECK(consumer.Take(in_time, 1) == Pings(1, 1));
 
@@ -146,7 +146,7 @@ TEST_CASE("writes go on without maintenance, and with the ring full") {
   }
   CHECK(db.Number("SELECT count(*) FROM postg_realtime.ring WHERE state = 'free'") == 0);
   auto device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   CHECK(consumer.Take(consumer.Subscribe({.table = "ping", .name = "hook"}), 30) == Pings(1, 30));
 }
 
@@ -169,7 +169,7 @@ TEST_CASE("rotation skips what pg_dump holds, and frees it later") {
   // The dump of this table fills the pipe that nobody reads, so pg_dump keeps its locks.
   db.Run("CREATE TABLE ballast AS SELECT repeat('z', 100) FROM generate_series(1, 5000)");
   auto device = OpenWithoutMaintenance(db);
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   db.Insert(1);
   consumer.Settle();
@@ -196,8 +196,8 @@ TEST_CASE("constant rotation beside writers and busy readers loses nothing" *
   CreateStock(db);
   auto first = db.OpenDevice("first");
   auto second = db.OpenDevice("second");
-  Consumer one(db, *first);
-  Consumer other(db, *second, {.max_queued_items = 20});
+  Consumer one(*first);
+  Consumer other(*second, {.max_queued_items = 20});
   // Being permanent, these are all that keeps the log.
   const Feed& all = one.Subscribe({.table = "stock", .name = "all"});
   const Feed& some =
@@ -224,8 +224,8 @@ TEST_CASE("when truncation races with reading, no change is lost without a gap b
           doctest::test_suite("concurrent")) {
   PingDatabase db;
   auto device = db.OpenDeviceWithPagesOf(3);
-  Consumer live(db, *device);
-  Consumer lagging(db, *device, {.max_queued_items = 3});
+  Consumer live(*device);
+  Consumer lagging(*device, {.max_queued_items = 3});
   const std::vector<Feed*> feeds = {&live.Subscribe(R"({"table": "ping"})"),
                                     &lagging.Subscribe(R"({"table": "ping"})")};
   db.Run("UPDATE postg_realtime.config SET rotation = '0', retention = '0'");

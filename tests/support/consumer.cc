@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -71,8 +72,8 @@ Strings Feed::Kinds() const {
   return kinds;
 }
 
-Consumer::Consumer(Connection& writer, Device& device, const StreamOptions& options)
-    : writer_(writer), stream_(Must(device.OpenStream(options))) {}
+Consumer::Consumer(Device& device, const StreamOptions& options)
+    : device_(device), stream_(Must(device.OpenStream(options))) {}
 
 Feed& Consumer::Keep(Subscription subscription) {
   Feed& feed = feeds_.emplace_back();
@@ -134,19 +135,20 @@ absl::Status Consumer::WaitForError(const Feed& feed) {
 }
 
 void Consumer::Settle() {
-  if (writer_.Value("SELECT to_regclass('public.settle_marker')") == "NULL") {
-    writer_.Run(R"(CREATE TABLE public.settle_marker (marker serial PRIMARY KEY);
-                   GRANT SELECT ON public.settle_marker TO PUBLIC;
-                   SELECT postg_realtime.make_subscribable('public.settle_marker'))");
-  }
-  Feed& marker = Subscribe(SubscriptionSpec{.table = "public.settle_marker"});
-  // The first marker's page holds the last of the earlier changes; the second is on a later page.
-  for (size_t count = 1; count <= 2; ++count) {
-    writer_.Run("INSERT INTO public.settle_marker DEFAULT VALUES");
-    WaitForChanges(marker, count);
-  }
-  Must(marker.subscription.Cancel());
-  WaitFor(marker, BatchKind::kClosed);
+  const auto nobody_is_behind = [&] {
+    return std::none_of(feeds_.begin(), feeds_.end(), [](const Feed& feed) {
+      const SubscriptionStatistics statistics = feed.subscription.statistics();
+      return statistics.state == "behind" && !absl::StrContains(statistics.delay, "rejects");
+    });
+  };
+  PollUntil("the feeds to catch up", nobody_is_behind);
+  const auto began = std::chrono::steady_clock::now();
+  PollUntil("the device to catch up", [&] {
+    const auto waited = std::chrono::steady_clock::now() - began;
+    return std::chrono::milliseconds(device_.statistics().lag_ms + 1) < waited &&
+           nobody_is_behind();
+  });
+  Poll();
 }
 
 Strings Consumer::Take(Feed& feed, size_t at_least) {

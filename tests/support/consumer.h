@@ -48,8 +48,7 @@ struct Feed {
 // It fails the test if a subscription gets `ready` twice, or anything after its last batch.
 class Consumer {
  public:
-  // `writer` is the database owner's connection, for `Settle`.
-  Consumer(Connection& writer, Device& device, const StreamOptions& options = {});
+  Consumer(Device& device, const StreamOptions& options = {});
 
   EventStream& stream() { return *stream_; }
 
@@ -75,9 +74,8 @@ class Consumer {
   void WaitFor(const Feed& feed, BatchKind kind, size_t count = 1);
   absl::Status WaitForError(const Feed& feed);
 
-  // Returns once every feed that is ready and not behind has all that committed before the call,
-  // so a test can show that something was not delivered. It sends markers through a table
-  // `public.settle_marker`, which count in the device's statistics.
+  // Returns once every feed that is ready has all that committed before the call, so a test can
+  // show that something was not delivered. It does not wait for those that are paused or reject.
   void Settle();
   // Waits until the feed has `at_least` new lines, settles, and returns all its new lines.
   Strings Take(Feed& feed, size_t at_least = 0);
@@ -88,7 +86,7 @@ class Consumer {
  private:
   Feed& Keep(Subscription subscription);
 
-  Connection& writer_;
+  Device& device_;
   std::unique_ptr<EventStream> stream_;
   // By tag.
   std::deque<Feed> feeds_;

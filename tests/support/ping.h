@@ -25,7 +25,7 @@ struct PingDatabase : Database {
 struct PingStage {
   PingDatabase db;
   std::unique_ptr<Device> device = db.OpenDevice();
-  Consumer consumer{db, *device};
+  Consumer consumer{*device};
 };
 
 // What `Consumer::Take` gives for those rows of `ping`.

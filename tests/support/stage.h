@@ -33,7 +33,7 @@ struct Stage {
 
   Database db;
   std::unique_ptr<Device> device = db.OpenDevice();
-  Consumer consumer{db, *device};
+  Consumer consumer{*device};
 };
 
 }  // namespace pgrt::test

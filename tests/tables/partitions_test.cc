@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(PartitionStage,
   truncating.Run("COMMIT");
 
   const std::unique_ptr<Device> restarted = db.OpenDevice();
-  Consumer later(db, *restarted);
+  Consumer later(*restarted);
   CHECK(later.Take(later.Subscribe(kept), 2) ==
         Strings{R"(insert {"id":2,"zone":2,"fare":null})", "gap schema"});
 }

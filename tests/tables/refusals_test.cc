@@ -69,7 +69,7 @@ TEST_CASE("installing warns about a publication of all tables") {
   // A published table cannot be updated or deleted from unless it has a replica identity.
   db.CreateSubscribable("ping", "id int PRIMARY KEY");
   const std::unique_ptr<Device> device = db.OpenDevice();
-  Consumer consumer(db, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(SubscriptionSpec{.table = "ping", .name = "kept"});
   db.Run("INSERT INTO ping VALUES (1)");
   CHECK(consumer.Take(feed, 1) == Strings{R"(insert {"id":1})"});

@@ -40,7 +40,7 @@ TEST_CASE("a table fed by logical replication delivers the copy and every change
 
   const std::unique_ptr<Device> device = Must(Device::Open({.dsn = cluster->dsn("template1")}));
   Must(device->MakeSubscribable("feed", {.row_filter = "v > 0", .capture_replicated = true}));
-  Consumer consumer(target, *device);
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(SubscriptionSpec{.table = "feed"});
   target.Run("CREATE SUBSCRIPTION target CONNECTION '" + cluster->dsn() +
              "' PUBLICATION source WITH (create_slot = false)");

@@ -210,7 +210,7 @@ TEST_CASE_FIXTURE(GearStage, "a change made while no device ran is reported on r
   db.Run("INSERT INTO gear VALUES (1, 2); ALTER TABLE gear RENAME size TO width");
 
   const std::unique_ptr<Device> restarted = db.OpenDevice();
-  Consumer later(db, *restarted);
+  Consumer later(*restarted);
   Feed& permanent = later.Subscribe(kept);
   Feed& resumed = later.Subscribe(SubscriptionSpec{.table = "gear", .after = before});
   for (const Feed* feed : {&permanent, &resumed}) {

@@ -121,6 +121,7 @@ BEGIN
     RETURN;
   END IF;
   EXECUTE format('TRUNCATE %s', log);
+  PERFORM index_log_table(log::regclass);
   UPDATE ring
   SET state = 'free', since = clock_timestamp(), seal = NULL, emptied_by = pg_current_xact_id()
   WHERE slot = p_ring.slot;

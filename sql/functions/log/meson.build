@@ -1,5 +1,7 @@
 sql_functions += files(
+  'append.sql',
   'epochs.sql',
-  'log.sql',
   'maintenance.sql',
+  'pages.sql',
+  'whole_log.sql',
 )

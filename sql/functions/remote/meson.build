@@ -1,0 +1,3 @@
+sql_functions += files(
+  'questions.sql',
+)

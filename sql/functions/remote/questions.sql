@@ -1,0 +1,94 @@
+-- How the library has Postgres judge row images, for many identities in one call. These functions
+-- have no rights of their own. They keep the caller's search_path, on which users' functions rely.
+
+-- The ordinals of those of `p_images`, a JSON array, on which `p_parse_sql` fails for `p_role`.
+CREATE OR REPLACE FUNCTION postg_realtime.unreadable_images(p_parse_sql text, p_images text,
+                                                            p_role text)
+RETURNS integer[] LANGUAGE plpgsql AS $$
+DECLARE
+  unreadable integer[] := '{}';
+  image record;
+BEGIN
+  PERFORM pg_catalog.set_config('role', p_role, true);
+  -- If this fails, the fault is no image's.
+  EXECUTE p_parse_sql USING '[]'::text;
+  BEGIN
+    EXECUTE p_parse_sql USING p_images;
+  EXCEPTION WHEN OTHERS THEN
+    BEGIN
+      FOR image IN
+        SELECT * FROM pg_catalog.json_array_elements(p_images::json) WITH ORDINALITY i(value, n)
+      LOOP
+        BEGIN
+          EXECUTE p_parse_sql USING pg_catalog.format('[%s]', image.value);
+        EXCEPTION WHEN lock_not_available THEN
+          NULL;
+        WHEN OTHERS THEN
+          unreadable := pg_catalog.array_append(unreadable, image.n::integer);
+        END;
+      END LOOP;
+    EXCEPTION WHEN OTHERS THEN
+      -- They cannot even be told apart. Zero stands for at least one of them.
+      unreadable := '{0}';
+    END;
+  END;
+  -- Gives the role back.
+  RAISE USING ERRCODE = 'RTUND';
+EXCEPTION WHEN OTHERS OR query_canceled THEN
+  RETURN unreadable;
+END
+$$;
+
+-- Runs each question's query under its role and settings, and returns the pairs of an image and a
+-- filter that it selects. A question that fails has a `state` instead, and harms no other. No
+-- question is begun once `p_budget_ms` have passed, so there may be fewer answers than questions.
+--
+-- Each is a statement of its own: within one, Postgres would compute a policy's subquery once, and
+-- give the first identity's result to all.
+CREATE OR REPLACE FUNCTION postg_realtime.answer_questions(
+  p_sqls text[], p_parse_sqls text[], p_query_numbers integer[], p_roles text[], p_settings text[],
+  p_images text[], p_filters text[], p_paired_images text[], p_paired_filters text[],
+  p_budget_ms integer
+) RETURNS TABLE (micros bigint, images integer[], filters integer[], state text, message text,
+                 unreadable integer[]) LANGUAGE plpgsql AS $$
+DECLARE
+  began timestamptz := pg_catalog.clock_timestamp();
+  deadline timestamptz := began + p_budget_ms * interval '1 ms';
+  q record;
+BEGIN
+  FOR q IN SELECT * FROM ROWS FROM (
+    pg_catalog.unnest(p_query_numbers), pg_catalog.unnest(p_roles), pg_catalog.unnest(p_settings),
+    pg_catalog.unnest(p_images), pg_catalog.unnest(p_filters), pg_catalog.unnest(p_paired_images),
+    pg_catalog.unnest(p_paired_filters)
+  ) questions(query, role, settings, image_list, filter_list, paired_images, paired_filters)
+  LOOP
+    state := NULL;
+    unreadable := NULL;
+    BEGIN
+      -- The role comes first, so that its rights apply to the settings.
+      message := pg_catalog.set_config('role', q.role, true);
+      IF q.settings <> '{}' THEN
+        PERFORM pg_catalog.set_config(key, value, true)
+        FROM pg_catalog.json_each_text(q.settings::json);
+      END IF;
+      EXECUTE p_sqls[q.query] INTO images, filters
+      USING q.image_list, q.filter_list::text[], q.paired_images::integer[],
+            q.paired_filters::integer[];
+      state := 'RTUND';
+      -- Takes back the role, the settings, and whatever a policy's functions have set.
+      RAISE USING ERRCODE = state;
+    EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
+      state := CASE WHEN state IS NULL THEN SQLSTATE END;
+      message := SQLERRM;
+    END;
+    IF pg_catalog.left(state, 2) NOT IN ('40', '53', '55', '57', '58') THEN
+      unreadable := postg_realtime.unreadable_images(p_parse_sqls[q.query], q.image_list, q.role);
+    END IF;
+    micros := pg_catalog.date_part('epoch', pg_catalog.clock_timestamp() - began) * 1000000;
+    RETURN NEXT;
+    began := pg_catalog.clock_timestamp();
+    -- A statement that has been cancelled once has no timeout left.
+    EXIT WHEN began >= deadline OR state = '57014';
+  END LOOP;
+END
+$$;

@@ -1,0 +1,89 @@
+#include "deliver/ledger.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace pgrt::internal {
+
+PositionRef Ledger::Acknowledged(const PositionRef& cursor) const {
+  if (settled_ < sent_ || rewinding_ || ended_) return acknowledged_;
+  const PositionRef sent = Union(cursor, skip_through_);
+  // A batch can be acknowledged before the cursor has moved over its changes.
+  const bool comparable = sent && acknowledged_ && acknowledged_->epoch == sent->epoch;
+  return comparable ? Union(sent, acknowledged_) : sent;
+}
+
+uint64_t Ledger::SendReady(const PositionRef& start) {
+  skip_through_ = start;
+  // With no initial rows before it, there is nothing to acknowledge.
+  if (++sent_ == 1) Acknowledge(1, start);
+  return sent_;
+}
+
+uint64_t Ledger::SendChanges(const PositionRef& cursor) {
+  if (skip_through_ && cursor->Covers(*skip_through_)) skip_through_ = nullptr;
+  if (settled_ == sent_) acknowledged_ = Union(cursor, skip_through_);
+  return ++sent_;
+}
+
+uint64_t Ledger::SendGap(PositionRef position) {
+  if (rewinding_) {
+    // One with a position is sent again when its cause is met again.
+    if (!position) loose_gap_ = dropped_through_;
+    return 0;
+  }
+  if (settled_ == sent_) acknowledged_ = skip_through_;
+  if (position) {
+    skip_through_ = std::move(position);
+  } else {
+    loose_gap_ = sent_ + 1;
+  }
+  return ++sent_;
+}
+
+uint64_t Ledger::SendLast(const PositionRef& cursor, bool drop_outstanding) {
+  acknowledged_ = Acknowledged(cursor);
+  ended_ = true;
+  if (drop_outstanding) DropOutstanding();
+  return ++sent_;
+}
+
+void Ledger::Acknowledge(uint64_t batch, const PositionRef& position) {
+  if (batch <= settled_) return;
+  settled_ = batch;
+  rejections_ = 0;
+  if (loose_gap_ <= batch) loose_gap_ = 0;
+  if (position) acknowledged_ = position;
+}
+
+Ledger::Rejection Ledger::Reject(uint64_t batch, BatchKind kind, const PositionRef& position) {
+  // Acknowledging a rejected `ready` must not take initial rows with it.
+  const bool repeatable = kind == BatchKind::kReady
+                              ? settled_ + 1 < batch
+                              : kind == BatchKind::kEvents || kind == BatchKind::kGap;
+  if (batch <= settled_ || !repeatable) {
+    Acknowledge(batch, position);
+    return Rejection::kIgnored;
+  }
+  if (ended_) {
+    settled_ = dropped_through_ = sent_ - 1;
+    return Rejection::kAfterEnd;
+  }
+  if (!acknowledged_) return Rejection::kOfInitialRows;
+  DropOutstanding();
+  rewinding_ = true;
+  rejections_ = std::min<uint8_t>(rejections_, 60) + 1;
+  return Rejection::kRewinding;
+}
+
+void Ledger::Rewind() {
+  rewinding_ = false;
+  skip_through_ = acknowledged_;
+}
+
+void Ledger::Restart(const PositionRef& position) {
+  DropOutstanding();
+  skip_through_ = acknowledged_ = position;
+}
+
+}  // namespace pgrt::internal

@@ -1,0 +1,86 @@
+#ifndef PGRT_DELIVER_MEMBER_H_
+#define PGRT_DELIVER_MEMBER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/inbox.h"
+#include "base/monitor.h"
+#include "base/text.h"
+#include "deliver/cursor.h"
+#include "deliver/ledger.h"
+#include "deliver/wishes.h"
+
+namespace pgrt::internal {
+
+class Stream;
+
+// One subscription as its stream and its consumer know it. There may be millions, so it is kept
+// small. Its stream does all that changes it.
+class Member {
+ public:
+  static constexpr uint32_t kNoSeat = UINT32_MAX;
+
+  // An empty `name` makes it temporary.
+  Member(std::shared_ptr<Stream> stream, uint64_t tag, uint64_t number, const std::string& name)
+      : stream(std::move(stream)),
+        tag(tag),
+        number(number),
+        name(name.empty() ? nullptr : std::make_unique<const std::string>(name)) {}
+
+  // Its name, or else the id of its row.
+  std::string id() const;
+
+  // Once it is ready only the scheduler changes this, and so may read it without the stream's lock.
+  const PositionRef& skip_through() const { return state_.ledger.skip_through(); }
+
+  const std::shared_ptr<Stream> stream;
+  const uint64_t tag;
+  // Unique in its device.
+  const uint64_t number;
+  // Null for a temporary one.
+  const std::unique_ptr<const std::string> name;
+  // For the scheduler alone: where it keeps its own record of this member.
+  uint32_t seat = kNoSeat;
+
+ private:
+  friend class Stream;
+  struct State {
+    Ledger ledger;
+    const Cursor* cursor = nullptr;
+    // A `MatchMode`, once its spec has been accepted.
+    uint8_t match_mode = 0;
+    // Until its spec is accepted, a blocking call reports for it instead of the stream.
+    bool silent = false;
+    bool ready = false;
+    bool paused = false;
+    // It was ended by `Subscription::Cancel`.
+    bool cancelled = false;
+  };
+
+  // The stream's mutex guards these.
+  uint32_t place_in_stream_ = 0;
+  State state_;
+};
+
+using MemberRef = std::shared_ptr<Member>;
+
+// The part of a device that its streams and members keep alive. Thread-safe.
+struct Hub {
+  std::string RowId(uint64_t number) const { return Cat(id_prefix, number); }
+
+  // Unique to one opening of a device. Set before the hub is shared.
+  std::string id_prefix;
+  std::atomic<uint64_t> next_number = 1;
+  // Those whose wishes have changed. The scheduler waits here, and is also woken when a full stream
+  // has room again.
+  Inbox<MemberRef> changed;
+  Monitor monitor;
+};
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_DELIVER_MEMBER_H_

@@ -1,0 +1,263 @@
+#include "filter/draft.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "filter/condition_sql.h"
+#include "filter/index.h"
+#include "filter/sql_text.h"
+
+namespace pgrt::internal {
+namespace {
+
+bool IsExact(Operator op, const Column& column) {
+  if (TestsNull(op)) return true;
+  if (column.kind >= ValueKind::kJson || !column.deterministic) return false;
+  switch (op) {
+    case Operator::kEq:
+    case Operator::kNeq:
+    case Operator::kIn:
+    case Operator::kNin:
+      return true;
+    case Operator::kLike:
+      return column.kind == ValueKind::kText || column.kind == ValueKind::kPaddedText;
+    case Operator::kIlike:
+    case Operator::kContains:
+      return false;
+    default:
+      return column.bytewise && column.kind != ValueKind::kEnum;
+  }
+}
+
+// Whether the value is already in the column's canonical form.
+bool IsCanonical(const Column& column, const Json& value) {
+  const std::string& text = value.text;
+  switch (column.kind) {
+    case ValueKind::kText:
+    case ValueKind::kPaddedText:
+      return true;
+    case ValueKind::kBool:
+      return value.is(Json::Type::kBool);
+    case ValueKind::kEnum:
+      return std::find(column.labels.begin(), column.labels.end(), text) != column.labels.end();
+    case ValueKind::kInteger: {
+      const int64_t number = value.integer();
+      const int bits = column.type == "smallint" ? 15 : 31;
+      return text == std::to_string(number) &&
+             (column.type == "bigint" || (number >> bits) == 0 || (number >> bits) == -1);
+    }
+    default:
+      return false;
+  }
+}
+
+absl::StatusOr<std::vector<std::string>> ResolveNames(const Table& table,
+                                                      const std::vector<std::string>& spellings) {
+  std::vector<std::string> names;
+  for (const std::string& spelling : spellings) {
+    PGRT_ASSIGN_OR_RETURN(const Column* column, table.Resolve(spelling));
+    names.push_back(column->name);
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+}  // namespace
+
+absl::Status FilterDraft::Bind() {
+  for (const Op op : spec_.ops) shape_.ops |= OpBit(op);
+  if (spec_.ops.empty()) {
+    shape_.ops =
+        OpBit(Op::kInsert) | OpBit(Op::kUpdate) | OpBit(Op::kDelete) | OpBit(Op::kTruncate);
+  }
+  PGRT_ASSIGN_OR_RETURN(shape_.fields, ResolveNames(*shape_.table, spec_.fields));
+  PGRT_ASSIGN_OR_RETURN(shape_.columns, ResolveNames(*shape_.table, spec_.columns));
+  PGRT_RETURN_IF_ERROR(BindTerm(condition_, nullptr, shape_.condition));
+  shape_.conditions_sql = spec_.conditions_sql;
+  if (!spec_.conditions_sql.empty()) {
+    if (shape_.condition.children.empty()) DeriveCondition();
+    slots_.push_back(spec_.conditions_params);
+  }
+  shape_.slots = static_cast<uint32_t>(slots_.size());
+  Append(key_, reinterpret_cast<uintptr_t>(shape_.table.get()), " ", shape_.ops,
+         JsonStrings(shape_.fields), JsonStrings(shape_.columns), spec_.conditions_sql);
+  return absl::OkStatus();
+}
+
+ShapeRef FilterDraft::FinishShape() {
+  const Table& table = *shape_.table;
+  shape_.delivers_all = table.offers_all && shape_.columns.empty();
+  shape_.delivered.insert(shape_.columns.begin(), shape_.columns.end());
+  shape_.delivered.insert(table.key.begin(), table.key.end());
+  if (!table.offers_all && shape_.columns.empty()) {
+    for (const Column& column : table.columns) {
+      if (column.offered()) shape_.delivered.insert(column.name);
+    }
+  }
+  shape_.sql_reads_event = MayReadEvent(shape_.conditions_sql);
+  shape_.sql_row_keys = RowKeysRead(shape_.conditions_sql);
+  BuildQueries(shape_);
+  return std::make_shared<const Shape>(std::move(shape_));
+}
+
+Operands FilterDraft::FinishOperands(const Shape& shape) {
+  ForEachLeaf(shape.condition, [&](const Term& term) {
+    if (TestsNull(term.op) || TakesPattern(term.op)) return;
+    std::vector<std::string>& texts = slots_[term.slot];
+    for (std::string& text : texts) text = std::string(EqualityKey(term.kind, text));
+    std::sort(texts.begin(), texts.end());
+    texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  });
+  return Operands(slots_);
+}
+
+absl::Status FilterDraft::BindTerm(const Condition& condition, const Column* column, Term& term) {
+  term.op = condition.op;
+  Append(key_, static_cast<int>(term.op), "(");
+  if (column != nullptr) {
+    PGRT_RETURN_IF_ERROR(BindLeaf(condition, *column, term));
+  } else {
+    PGRT_RETURN_IF_ERROR(BindChildren(condition, term));
+  }
+  key_ += ')';
+  return absl::OkStatus();
+}
+
+// An object's keys are sorted, so that their order and spelling make no difference.
+absl::Status FilterDraft::BindChildren(const Condition& condition, Term& term) {
+  using Child = std::pair<const Condition*, const Column*>;
+  std::vector<Child> children;
+  for (const Condition& child : condition.children) {
+    children.emplace_back(&child, nullptr);
+    if (IsLogical(child.op)) continue;
+    PGRT_ASSIGN_OR_RETURN(children.back().second, shape_.table->Resolve(child.key));
+  }
+  const auto rank = [](const Child& child) {
+    return std::tuple(child.second == nullptr,
+                      child.second ? std::string_view(child.second->name) : "", child.first->op,
+                      child.first);
+  };
+  std::sort(children.begin(), children.end(),
+            [&](const Child& a, const Child& b) { return rank(a) < rank(b); });
+  for (size_t i = 0; i < children.size(); ++i) {
+    const Child& child = children[i];
+    if (i > 0 && child.second != nullptr && child.second == children[i - 1].second &&
+        child.first->key != children[i - 1].first->key) {
+      return Invalid("the condition names column ", JsonString(child.second->name),
+                     " twice; use one key, or _and");
+    }
+    PGRT_RETURN_IF_ERROR(BindTerm(*child.first, child.second, term.children.emplace_back()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FilterDraft::BindLeaf(const Condition& condition, const Column& column, Term& term) {
+  term.column = &column;
+  term.kind = column.kind;
+  term.exact = IsExact(term.op, column);
+  if (!TestsNull(term.op)) {
+    term.slot = static_cast<uint32_t>(slots_.size());
+    std::vector<std::string>& texts = slots_.emplace_back();
+    // `unread_` keeps pointers to the texts.
+    texts.reserve(condition.operands.size());
+    for (const Json& operand : condition.operands) {
+      if (operand.is(Json::Type::kNull)) {
+        term.list_has_null = true;
+      } else if (TakesPattern(term.op)) {
+        texts.push_back(operand.text);
+      } else {
+        PGRT_RETURN_IF_ERROR(BindValue(column, operand, texts.emplace_back()));
+      }
+    }
+  }
+  Append(key_, &column - shape_.table->columns.data(), term.list_has_null ? "n" : "");
+  return absl::OkStatus();
+}
+
+absl::Status FilterDraft::BindValue(const Column& column, const Json& value, std::string& text) {
+  const bool nested = value.is(Json::Type::kArray) || value.is(Json::Type::kObject);
+  if (nested && column.kind != ValueKind::kJson && column.kind != ValueKind::kContainer) {
+    return BadValue(column, Invalid("expected a single value; for a list, use _in"));
+  }
+  if (IsCanonical(column, value)) {
+    text = value.text;
+  } else {
+    unread_.push_back({&column, &value, &text});
+  }
+  return absl::OkStatus();
+}
+
+// For these types `->>` gives the image's own text, so this process can do some or all of the
+// SQL's work.
+void FilterDraft::DeriveCondition() {
+  const std::vector<std::string>& params = spec_.conditions_params;
+  const SqlComparisons comparisons = FindComparisons(shape_.conditions_sql);
+  for (const SqlComparison& comparison : comparisons.leading) {
+    const Column* column = shape_.table->Find(comparison.column);
+    if (column == nullptr || !column->offered() || column->kind >= ValueKind::kJson ||
+        column->kind == ValueKind::kFloat || comparison.param >= params.size() ||
+        (comparison.like && params[comparison.param].ends_with('\\'))) {
+      continue;
+    }
+    shape_.condition.children.push_back({.op = comparison.like ? Operator::kLike : Operator::kEq,
+                                         .column = column,
+                                         .kind = ValueKind::kText,
+                                         .slot = static_cast<uint32_t>(slots_.size())});
+    slots_.push_back({params[comparison.param]});
+    shape_.condition_is_derived = true;
+    Append(key_, comparison.like ? "~" : "=", comparison.param, " ");
+  }
+  shape_.condition_replaces_sql =
+      comparisons.complete && shape_.condition.children.size() == comparisons.leading.size();
+}
+
+absl::Status BadValue(const Column& column, const absl::Status& cause) {
+  if (IsTransient(cause)) return cause;
+  return Restate(cause, absl::StatusCode::kInvalidArgument,
+                 Cat("bad value for column ", JsonString(column.name), " of type ", column.type,
+                     ": ", Message(cause)));
+}
+
+bool IsDecidedInProcess(const Shape& shape) {
+  bool exact = !shape.AsksSql();
+  ForEachLeaf(shape.condition, [&](const Term& term) { exact = exact && term.exact; });
+  return exact;
+}
+
+MatchMode MatchModeOf(const Filter& filter) {
+  if (IsDecidedInProcess(*filter.shape))
+    return IsIndexed(filter) ? MatchMode::kIndexed : MatchMode::kScanned;
+  return IsIndexed(filter) ? MatchMode::kIndexedPostgres : MatchMode::kPostgres;
+}
+
+absl::StatusOr<bool> StillFits(const Shape& shape, const Table& now) {
+  const Table& then = *shape.table;
+  bool fits = then.name == now.name && then.key == now.key;
+  const auto same_type = [&](const Column& was) {
+    const Column* is = now.Find(was.name);
+    return is != nullptr && is->Definition() == was.Definition() && is->kind == was.kind &&
+           std::all_of(was.labels.begin(), was.labels.end(), [&](const std::string& label) {
+             return std::find(is->labels.begin(), is->labels.end(), label) != is->labels.end();
+           });
+  };
+  std::vector<std::string> named = shape.fields;
+  named.insert(named.end(), shape.columns.begin(), shape.columns.end());
+  ForEachLeaf(shape.condition, [&](const Term& term) {
+    named.push_back(term.column->name);
+    fits = fits && same_type(*term.column);
+  });
+  for (const std::string& name : then.gating_columns) fits = fits && same_type(*then.Find(name));
+  for (const std::string& name : named) {
+    const Column* column = now.Find(name);
+    if (column == nullptr || column->number != then.Find(name)->number) {
+      return absl::NotFoundError(
+          Cat("column ", JsonString(name), " of ", now.name, " was dropped or renamed"));
+    }
+    PGRT_RETURN_IF_ERROR(now.Resolve(name).status());
+  }
+  return fits;
+}
+
+}  // namespace pgrt::internal

@@ -1,0 +1,139 @@
+#ifndef PGRT_REGISTRY_REGISTRAR_H_
+#define PGRT_REGISTRY_REGISTRAR_H_
+
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "access/access_cache.h"
+#include "base/interner.h"
+#include "pg/pool.h"
+#include "registry/context.h"
+#include "registry/store.h"
+#include "registry/subscription_rows.h"
+#include "remote/compiler.h"
+
+namespace pgrt::internal {
+
+// Something for the registrar to do.
+struct Request {
+  enum class Purpose : uint8_t {
+    kSubscribe,
+    // Store a permanent subscription without attaching. There is no member.
+    kCreate,
+    // Compile a subscriber's filter again, since its table has changed.
+    kRecompile,
+  };
+
+  Purpose purpose = Purpose::kSubscribe;
+  SubscriptionSpec spec = {};
+  MemberRef member = {};
+  // Of kCreate.
+  std::string device_id = {};
+  // Of kRecompile.
+  int32_t table_id = 0;
+  // Set if the caller waits.
+  std::optional<std::promise<absl::Status>> reply = {};
+
+  // The registrar's own, across tries.
+  int failures = 0;
+  bool insert_tried = false;
+  Clock::time_point first_tried_at = {};
+};
+
+using RequestPtr = std::unique_ptr<Request>;
+
+// A member whose spec has been accepted, or compiled again. Unless it needs initial rows, it has
+// been sent `ready`.
+struct Registration {
+  MemberRef member;
+  Filter filter;
+  ViewerRef viewer;
+  // Of a permanent one that has just attached.
+  std::string row_id;
+  bool recompiled = false;
+};
+
+// The thread that turns specs into subscribers. It takes all requests that are waiting, so they
+// share each step's round trip, and each succeeds or fails by itself.
+class Registrar {
+ public:
+  // `on_registered` is called on the registrar's thread. A member that is refused is ended instead.
+  Registrar(const Context& context, Pool& pool, AccessCache& access, Store& store,
+            std::function<void(Registration)> on_registered)
+      : context_(context),
+        pool_(pool),
+        access_(access),
+        store_(store),
+        on_registered_(std::move(on_registered)),
+        compiler_(context.network_timeout()) {}
+
+  // Thread-safe.
+  void Submit(RequestPtr request);
+  // Thread-safe. Waits briefly for an insert that is under way.
+  void Stop();
+
+  // Returns after `Stop`, having refused what was left.
+  void Run();
+
+ private:
+  // One try at a request.
+  struct Attempt {
+    bool ok() const { return status.ok(); }
+
+    RequestPtr request;
+    absl::Status status = {};
+    Condition condition = {};
+    int32_t table_id = 0;
+    PositionRef start = {};
+    ViewerRef viewer = {};
+    Filter filter = {};
+    std::string row_id = {};
+    // Of a permanent subscription that exists, and its spec compiled for comparison.
+    std::optional<StoredRow> stored = {};
+    Condition stored_condition = {};
+    Filter stored_filter = {};
+    absl::Status stored_status = {};
+  };
+  using Attempts = std::vector<Attempt>;
+
+  Attempts TakeRequests();
+  static void Validate(Attempt& attempt);
+  void TakeSteps(Session& session, Attempts& attempts);
+  void FindTables(Session& session, Attempts& attempts);
+  void ChooseStarts(Session& session, Attempts& attempts);
+  void FindStoredRows(Session& session, Attempts& attempts);
+  void Compile(Session& session, Attempts& attempts);
+  void StoreRows(Session& session, Attempts& attempts);
+  void SetInserting(bool inserting);
+  void Conclude(Attempt& attempt);
+  void Postpone(RequestPtr request, const absl::Status& cause);
+  void Refuse(Request& request, const absl::Status& status);
+
+  ViewerRef ShareViewer(const AccessRef& access, const SubscriptionSpec& spec);
+  const std::string& DeviceOf(const Request& request) const;
+  const std::string& RoleOf(const SubscriptionSpec& spec) const;
+
+  const Context& context_;
+  Pool& pool_;
+  AccessCache& access_;
+  Store& store_;
+  const std::function<void(Registration)> on_registered_;
+  Inbox<RequestPtr> inbox_;
+  Compiler compiler_;
+  Interner<Viewer> viewers_;
+  // By when to try them again.
+  std::multimap<Clock::time_point, RequestPtr> postponed_;
+
+  Mutex mutex_;
+  CondVar inserted_;
+  bool inserting_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_REGISTRY_REGISTRAR_H_

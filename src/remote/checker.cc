@@ -1,0 +1,157 @@
+#include "remote/checker.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace pgrt::internal {
+namespace {
+
+// The server begins no further question of a batch after this long.
+constexpr Millis kBatchBudget{15};
+constexpr size_t kLargestBatch = 1024;
+// A batch ends with the question that reaches this.
+constexpr size_t kMostBatchBytes = 1 << 20;
+
+}  // namespace
+
+void Checker::Submit(const std::shared_ptr<CheckedBacklog>& checked) {
+  if (checked->taken || !checked->backlog.wants_answer()) return;
+  checked->taken = true;
+  Enqueue(checked);
+}
+
+void Checker::Enqueue(const std::shared_ptr<CheckedBacklog>& checked) {
+  const Backlog& backlog = checked->backlog;
+  Desk& desk = desks_[{backlog.judges().shape->table->id, checked->settings}];
+  desk.line(backlog.quick() ? Pace::kQuick : Pace::kSlow)
+      .queue.Push(backlog.first_open_event(), checked);
+}
+
+void Checker::Dispatch() {
+  const Clock::time_point now = Clock::now();
+  for (; !later_.empty() && later_.begin()->first <= now; later_.erase(later_.begin())) {
+    if (const auto checked = later_.begin()->second.lock()) Enqueue(checked);
+  }
+  for (auto desk = desks_.begin(); desk != desks_.end();) {
+    bool idle = true;
+    for (const Pace pace : {Pace::kQuick, Pace::kSlow}) {
+      while (MaySend(desk->second, pace) && SendBatch(desk, pace)) {
+      }
+    }
+    for (const Line* line : {&desk->second.quick, &desk->second.slow}) {
+      idle = idle && line->queue.empty() && line->batches_out == 0;
+    }
+    desk = idle ? desks_.erase(desk) : std::next(desk);
+  }
+}
+
+// Batches are made only when they can run, since nothing can overtake one that waits on the pool.
+// One table leaves a connection to the others, and its slow questions leave one to its quick ones.
+bool Checker::MaySend(const Desk& desk, Pace pace) const {
+  const size_t most = std::max<size_t>(pool_size_ - 1, 2);
+  const size_t most_slow = std::max<size_t>(most / 2, 1);
+  return pace == Pace::kSlow ? desk.slow.batches_out < most_slow
+                             : desk.quick.batches_out < most - most_slow;
+}
+
+bool Checker::SendBatch(Desks::iterator desk, Pace pace) {
+  Line& line = desk->second.line(pace);
+  absl::flat_hash_set<int64_t>& events_out = desk->second.events_out;
+  const auto may_go = [&](int64_t event) {
+    return pace == Pace::kSlow || !events_out.contains(event);
+  };
+  // The server may not get through them all, so those that nobody queues behind go first.
+  Batch candidates;
+  Batch of_crowds;
+  for (int64_t last_owner = 0; candidates.size() + of_crowds.size() < line.batch_size;) {
+    auto next = line.queue.Pop(may_go);
+    if (!next) break;
+    const bool alone = std::exchange(last_owner, next->owner) != next->owner &&
+                       line.queue.SizeOf(next->owner) == 0;
+    (alone ? candidates : of_crowds).push_back(*std::move(next));
+  }
+  candidates.insert(candidates.end(), of_crowds.begin(), of_crowds.end());
+  if (candidates.empty()) return false;
+
+  Batch batch;
+  std::vector<Question> questions;
+  std::vector<Ref> settled;
+  size_t bytes = 0;
+  auto next = candidates.begin();
+  for (; next != candidates.end() && bytes < kMostBatchBytes; ++next) {
+    const auto checked = next->item.lock();
+    if (!checked) continue;
+    if (std::optional<Question> question = checked->backlog.Ask()) {
+      bytes += question->bytes();
+      questions.push_back(*std::move(question));
+      batch.push_back(*next);
+      if (pace == Pace::kQuick) events_out.insert(next->owner);
+    } else {
+      settled.push_back(next->item);
+    }
+  }
+  for (auto left = candidates.end(); left != next;) {
+    --left;
+    line.queue.PutBack(left->owner, left->item);
+  }
+  if (!batch.empty()) {
+    ++line.batches_out;
+    errands_.Run(
+        {static_cast<uint64_t>(desk->first.first), pace, desk->first.second},
+        [ask = AskQuestions(questions, kBatchBudget)](
+            Session& session) -> absl::StatusOr<std::vector<Answer>> {
+          PGRT_ASSIGN_OR_RETURN(const Result result, session.connection().Run(ask));
+          return ParseAnswers(result);
+        },
+        [this, desk, pace,
+         batch = std::move(batch)](const absl::StatusOr<std::vector<Answer>>& answers) {
+          TakeAnswers(desk->second, pace, batch, answers);
+        });
+  }
+  for (const Ref& ref : settled) Continue(ref, {});
+  return true;
+}
+
+void Checker::TakeAnswers(Desk& desk, Pace pace, const Batch& batch,
+                          const absl::StatusOr<std::vector<Answer>>& answers) {
+  Line& line = desk.line(pace);
+  --line.batches_out;
+  if (pace == Pace::kQuick) {
+    for (const Queue::Popped& asked : batch) desk.events_out.erase(asked.owner);
+  }
+  const size_t answered = answers.ok() ? answers->size() : batch.size();
+  if (answered < batch.size() || answered == line.batch_size) {
+    line.batch_size = std::clamp<size_t>(2 * answered, 4, kLargestBatch);
+  }
+  for (size_t place = batch.size(); place-- > answered;) {
+    const auto checked = batch[place].item.lock();
+    if (!checked) continue;
+    checked->backlog.Withdraw();
+    line.queue.PutBack(batch[place].owner, checked);
+  }
+  // A failure of the whole statement is nobody's fault.
+  const Answer setback{.error = Restate(answers.status(), absl::StatusCode::kUnavailable,
+                                        Message(answers.status()))};
+  for (size_t place = 0; place < answered; ++place) {
+    std::vector<Backlog::Fault> faults;
+    if (const auto checked = batch[place].item.lock()) {
+      ++(checked->backlog.asks_policy() ? monitor_.policy_queries : monitor_.condition_queries);
+      faults = checked->backlog.Apply(answers.ok() ? (*answers)[place] : setback);
+    }
+    Continue(batch[place].item, faults);
+  }
+}
+
+void Checker::Continue(const Ref& ref, const std::vector<Backlog::Fault>& faults) {
+  if (const auto checked = ref.lock()) checked->on_progress(faults);
+  const auto checked = ref.lock();
+  if (!checked) return;
+  const Backlog& backlog = checked->backlog;
+  checked->taken = backlog.wants_answer();
+  if (!checked->taken) return;
+  if (backlog.setbacks() == 0) return Enqueue(checked);
+  later_.emplace(Clock::now() + RetryDelay(backlog.setbacks()), ref);
+}
+
+}  // namespace pgrt::internal

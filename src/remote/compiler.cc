@@ -1,0 +1,96 @@
+#include "remote/compiler.h"
+
+#include <deque>
+#include <utility>
+
+#include "base/status.h"
+#include "filter/draft.h"
+#include "remote/identity.h"
+#include "remote/literals.h"
+
+namespace pgrt::internal {
+namespace {
+
+// Runs the query with nothing to decide. As a statement of its own, it also shows that the text of
+// `conditions_sql` holds no second one.
+Transaction DryRun(const Query& query, const std::string& role, Millis timeout) {
+  Transaction run =
+      Transaction::Read({ActAs(Identity(role), timeout), {query.sql, {"[]", "{}", "{}", "{}"}}});
+  run.patience = timeout;
+  return run;
+}
+
+// `part` is the key of the spec that Postgres refused.
+absl::Status ExplainDryRun(std::string_view part, const absl::Status& cause) {
+  if (IsTransient(cause)) return cause;
+  std::string reason(Message(cause));
+  // Postgres advises a cast, which a condition cannot have.
+  if (part == "condition" && SqlState(cause) == "42883") {
+    reason = Cat(reason.substr(0, reason.find(". ")),
+                 "; use an operator that the column's type has, or conditions_sql");
+  }
+  return Restate(cause, absl::StatusCode::kInvalidArgument, Cat("bad ", part, ": ", reason));
+}
+
+}  // namespace
+
+void Compiler::Compile(Connection& connection, const std::vector<Job>& jobs) {
+  LiteralReader literals;
+  std::deque<FilterDraft> drafts;
+  for (const Job& job : jobs) {
+    FilterDraft& draft = drafts.emplace_back(*job.spec, *job.condition, job.table);
+    job.status->Update(draft.Bind());
+    if (!job.status->ok()) continue;
+    for (const auto& value : draft.unread()) literals.Add(*job.role, value, *job.status);
+  }
+  literals.Finish(connection, timeout_);
+
+  NewShapes fresh;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Job& job = jobs[i];
+    if (!job.status->ok()) continue;
+    FilterDraft& draft = drafts[i];
+    ShapeRef shape = shapes_.Find(draft.key());
+    if (!shape) {
+      const auto first = fresh.try_emplace(draft.key(), &job);
+      shape = first.second ? draft.FinishShape() : first.first->second->filter->shape;
+    }
+    *job.filter = {shape, draft.FinishOperands(*shape)};
+  }
+  Verify(connection, fresh, jobs);
+}
+
+void Compiler::Verify(Connection& connection, const NewShapes& fresh,
+                      const std::vector<Job>& jobs) {
+  std::vector<Transaction> checks;
+  std::vector<std::pair<const Shape*, std::string_view>> checked;
+  for (const auto& entry : fresh) {
+    const Shape& shape = *entry.second->filter->shape;
+    if (IsDecidedInProcess(shape) && shape.conditions_sql.empty()) continue;
+    for (const Query* query : {&shape.condition_query, &shape.sql_query}) {
+      // A derived condition is decided in process, on texts.
+      if (query->sql.empty() || (query == &shape.condition_query && shape.condition_is_derived)) {
+        continue;
+      }
+      checks.push_back(DryRun(*query, *entry.second->role, timeout_));
+      checked.emplace_back(&shape, query == &shape.sql_query ? "conditions_sql" : "condition");
+    }
+  }
+  absl::flat_hash_map<const Shape*, absl::Status> refusals;
+  const auto results = connection.RunAll(checks);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const absl::Status& cause = results[i].status();
+    if (cause.ok()) continue;
+    refusals[checked[i].first] = ExplainDryRun(checked[i].second, cause);
+  }
+  for (const auto& entry : fresh) {
+    const ShapeRef& shape = entry.second->filter->shape;
+    if (!refusals.contains(shape.get())) shapes_.Add(entry.first, shape);
+  }
+  for (const Job& job : jobs) {
+    const auto refusal = refusals.find(job.filter->shape.get());
+    if (refusal != refusals.end()) job.status->Update(refusal->second);
+  }
+}
+
+}  // namespace pgrt::internal

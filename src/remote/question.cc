@@ -1,0 +1,101 @@
+#include "remote/question.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/status.h"
+
+namespace pgrt::internal {
+namespace {
+
+// From the text of an integer array, or of NULL.
+std::vector<uint32_t> ParseOrdinals(std::string_view text) {
+  std::vector<uint32_t> ordinals;
+  if (text.size() <= 2) return ordinals;
+  const char* const end = text.data() + text.size() - 1;
+  for (const char* at = text.data(); at < end;) {
+    at = std::from_chars(at + 1, end, ordinals.emplace_back()).ptr;
+  }
+  return ordinals;
+}
+
+std::string Ordinals(const std::vector<Pair>& pairs, uint32_t Pair::* half) {
+  return Cat("{", Join(pairs, ",", [&](const Pair& pair) { return pair.*half + 1; }), "}");
+}
+
+}  // namespace
+
+size_t Question::bytes() const {
+  size_t total = images.size() + pairs.size() * sizeof(Pair);
+  for (const std::string& values : filters) total += values.size();
+  return total;
+}
+
+Transaction AskQuestions(std::span<const Question> questions, Millis budget) {
+  absl::flat_hash_map<std::pair<const Query*, size_t>, size_t> number_of;
+  std::vector<std::string> sqls;
+  std::vector<std::string_view> parse_sqls;
+  std::vector<size_t> numbers;
+  std::vector<std::string_view> roles;
+  std::vector<std::string> settings;
+  std::vector<std::string> images;
+  std::vector<std::string> filters;
+  std::vector<std::string> paired_images;
+  std::vector<std::string> paired_filters;
+  Millis timeout{0};
+  for (const Question& question : questions) {
+    const auto number =
+        number_of.try_emplace(std::pair(question.query, question.most_matches), sqls.size() + 1);
+    if (number.second) {
+      sqls.push_back(Cat("SELECT pg_catalog.array_agg(i), pg_catalog.array_agg(f) FROM (",
+                         question.query->sql,
+                         question.most_matches == 0 ? "" : Cat(" LIMIT ", question.most_matches),
+                         ") pgrt_matches(i, f)"));
+      parse_sqls.emplace_back(question.query->parse_sql);
+    }
+    numbers.push_back(number.first->second);
+    roles.emplace_back(question.identity->role);
+    settings.push_back(question.identity->SettingsJson());
+    images.push_back(Cat("[", question.images, "]"));
+    filters.push_back(ArrayLiteral(question.filters));
+    paired_images.push_back(Ordinals(question.pairs, &Pair::first));
+    paired_filters.push_back(Ordinals(question.pairs, &Pair::second));
+    timeout = std::max(timeout, question.timeout);
+  }
+  Transaction ask = Transaction::Read({FixSettings(budget + timeout)});
+  ask.statements.push_back(
+      {"SELECT * FROM postg_realtime.answer_questions($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+       {Param::TextArray(sqls), Param::TextArray(parse_sqls), Cat("{", Join(numbers, ","), "}"),
+        Param::TextArray(roles), Param::TextArray(settings), Param::TextArray(images),
+        Param::TextArray(filters), Param::TextArray(paired_images),
+        Param::TextArray(paired_filters), Param::Integer(budget.count())}});
+  ask.patience = budget + timeout;
+  return ask;
+}
+
+std::vector<Answer> ParseAnswers(const Result& result) {
+  enum Field : uint8_t { kMicros, kImages, kFilters, kState, kMessage, kUnreadable };
+  std::vector<Answer> answers;
+  for (int row = 0; row < result.rows(); ++row) {
+    Answer& answer = answers.emplace_back();
+    answer.took = Micros(result.Integer(row, kMicros));
+    if (result.IsNull(row, kState)) {
+      const std::vector<uint32_t> images = ParseOrdinals(result.Text(row, kImages));
+      const std::vector<uint32_t> filters = ParseOrdinals(result.Text(row, kFilters));
+      for (size_t i = 0; i < images.size(); ++i) {
+        answer.matches.emplace_back(images[i] - 1, filters.at(i) - 1);
+      }
+      std::sort(answer.matches.begin(), answer.matches.end());
+      continue;
+    }
+    answer.error = FromSqlState(result.Text(row, kState), result.Text(row, kMessage));
+    for (const uint32_t image : ParseOrdinals(result.Text(row, kUnreadable))) {
+      answer.some_unreadable = true;
+      if (image != 0) answer.unreadable.push_back(image - 1);
+    }
+  }
+  return answers;
+}
+
+}  // namespace pgrt::internal

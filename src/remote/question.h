@@ -1,0 +1,58 @@
+#ifndef PGRT_REMOTE_QUESTION_H_
+#define PGRT_REMOTE_QUESTION_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "filter/filter.h"
+#include "pg/result.h"
+#include "pg/statement.h"
+#include "remote/identity.h"
+
+namespace pgrt::internal {
+
+// An image's index and a filter's, within one question.
+using Pair = std::pair<uint32_t, uint32_t>;
+
+// Which of these images match which of these filters, for one identity? A plain value type, but for
+// what it points to.
+struct Question {
+  size_t bytes() const;
+
+  const Query* query = nullptr;
+  const Identity* identity = nullptr;
+  // JSON objects, with commas between them.
+  std::string images = {};
+  // Each filter's values as an array literal. None for a policy, whose pairs all have filter zero.
+  std::vector<std::string> filters = {};
+  // Unused by a query that tries all pairs.
+  std::vector<Pair> pairs = {};
+  // The answer stops at this many matches. Zero is no limit.
+  size_t most_matches = 0;
+  Millis timeout{0};
+};
+
+// A plain value type.
+struct Answer {
+  Micros took{0};
+  // Sorted.
+  std::vector<Pair> matches = {};
+  absl::Status error = {};
+  // After an error: the images that Postgres cannot parse or, failing that, whether there are any.
+  std::vector<uint32_t> unreadable = {};
+  bool some_unreadable = false;
+};
+
+// Asks them all in one statement, which begins no further question once `budget` is spent.
+Transaction AskQuestions(std::span<const Question> questions, Millis budget);
+
+// The answers to the first of those questions, and at least to one.
+std::vector<Answer> ParseAnswers(const Result& result);
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_REMOTE_QUESTION_H_

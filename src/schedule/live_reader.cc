@@ -1,0 +1,125 @@
+#include "schedule/live_reader.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace pgrt::internal {
+namespace {
+
+// From then on, a read is preceded by a cheaper look at whether there can be anything to read.
+constexpr Millis kIdleAfter{10};
+
+// The wait before reading again. A poll costs the server about as much as ten changes, so the
+// busier the writers, the more is gained by letting changes gather.
+Micros PollDelay(size_t events, Clock::duration idle, Millis longest) {
+  constexpr Micros kShortest{700};
+  constexpr Micros kLongestBusy{5000};
+  if (events > 0) {
+    return std::min<Micros>({kShortest + Micros(100) * events, kLongestBusy, longest});
+  }
+  return std::min<Micros>(std::max(std::chrono::duration_cast<Micros>(idle) / 16, kShortest),
+                          longest);
+}
+
+}  // namespace
+
+void LiveReader::ExpectChanges() {
+  last_activity_ = Clock::now();
+  next_poll_ = std::min(next_poll_, last_activity_ + Millis(1));
+}
+
+absl::Status LiveReader::Poll() {
+  const Clock::time_point opened_at = Clock::now();
+  const PositionRef from = lanes_.live();
+  bool unchanged = false;
+  if (!std::exchange(last_poll_failed_, true) && opened_at - last_activity_ > kIdleAfter) {
+    PGRT_ASSIGN_OR_RETURN(unchanged, IsUnchangedSince(connection_, *from));
+  }
+  size_t events = 0;
+  if (unchanged) {
+    lanes_.NoteNoChange(opened_at);
+  } else {
+    PGRT_ASSIGN_OR_RETURN(
+        const RecentWindow window,
+        reader_.ReadRecent(connection_, parser_, from, nullptr, lanes_.AttachedTables()));
+    PGRT_ASSIGN_OR_RETURN(const bool usable,
+                          CheckEpoch(window, window.target.xmax < from->base.xmax));
+    if (!usable) return absl::OkStatus();
+    lanes_.Advance(window, opened_at);
+    events = Count(window);
+    if (events > 0 || !window.crowded_tables.empty()) last_activity_ = opened_at;
+  }
+  last_poll_failed_ = false;
+  last_took_ = Clock::now() - opened_at;
+  // Counted from the window's end: what has gathered since then is waiting already.
+  next_poll_ = opened_at + PollDelay(events, opened_at - last_activity_,
+                                     Millis(context_.options.poll_interval_ms));
+  return absl::OkStatus();
+}
+
+bool LiveReader::IsNear(const Lane& lane) const {
+  return !lane.queue.attached() && !lane.reading.under_way && !lane.reading.crowded &&
+         !lane.congested() && lane.queue.queued_stretches() <= 1 &&
+         lanes_.IsNearLive(*lane.queue.fed_to());
+}
+
+absl::Status LiveReader::AttachNearLanes(std::span<Lane* const> lanes) {
+  const auto first =
+      std::find_if(lanes.begin(), lanes.end(), [&](const Lane* lane) { return IsNear(*lane); });
+  if (first == lanes.end()) return absl::OkStatus();
+  const PositionRef from = (*first)->queue.fed_to();
+  std::vector<Lane*> near;
+  std::vector<int32_t> tables;
+  for (Lane* lane : std::span(first, lanes.end())) {
+    if (!IsNear(*lane) || *lane->queue.fed_to() != *from) continue;
+    near.push_back(lane);
+    if (tables.empty() || tables.back() != lane->kind.table) tables.push_back(lane->kind.table);
+  }
+  if (!lanes_.live()->Covers(*from)) {
+    PGRT_RETURN_IF_ERROR(Poll());
+    if (lanes_.live()->epoch != from->epoch) return absl::OkStatus();
+  }
+  ExpectChanges();
+
+  RecentWindow window;
+  if (*from != *lanes_.live()) {
+    PGRT_ASSIGN_OR_RETURN(
+        window, reader_.ReadRecent(connection_, parser_, from, &lanes_.live()->base, tables));
+    PGRT_ASSIGN_OR_RETURN(const bool usable, CheckEpoch(window, false));
+    if (!usable) return absl::OkStatus();
+    context_.monitor().catch_up_pages_read += Count(window) > 0 ? 1 : 0;
+  }
+  for (Lane* lane : near) {
+    const int32_t table = lane->kind.table;
+    lane->reading.crowded =
+        window.state.HasExpired(*from) ||
+        std::count(window.crowded_tables.begin(), window.crowded_tables.end(), table) > 0;
+    if (lane->reading.crowded) continue;
+    for (const StretchRef& stretch : window.stretches) {
+      if (stretch->page->events.front().table_id != table) continue;
+      lane->queue.Feed(stretch, lane->reading.complete_at);
+    }
+    lanes_.Attach(*lane);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> LiveReader::CheckEpoch(const RecentWindow& window, bool went_back) {
+  if (window.state.fenced) return context_.Fenced();
+  const int64_t epoch = lanes_.live()->epoch;
+  if (window.state.epoch == epoch && !went_back) return true;
+  // Transaction ids that go back reveal a rewind that left no other trace.
+  PGRT_RETURN_IF_ERROR(epochs_.Sync(window.state.epoch == epoch ? epoch : 0));
+  return false;
+}
+
+size_t LiveReader::Count(const RecentWindow& window) const {
+  size_t events = 0;
+  for (const StretchRef& stretch : window.stretches) events += stretch->page->events.size();
+  context_.monitor().pages_read += events > 0 ? 1 : 0;
+  context_.monitor().events_read += static_cast<int64_t>(events);
+  return events;
+}
+
+}  // namespace pgrt::internal
