@@ -72,7 +72,7 @@ TEST_CASE("the plain-SQL reader's policies and fields see what a cast leaves out
   db.superuser().Run("CREATE EXTENSION postgis; CREATE EXTENSION hstore");
   db.CreateRole("viewer", "ROLE " + db.owner());
   db.CreateSubscribable("plot", "id int PRIMARY KEY, tags hstore, spot geometry");
-  std::string policy = "tags @> 'team=>red' AND ST_X(spot) > 1";
+  std::string policy = "tags @> 'team=>red' AND ST_M(spot) > 0";
   SUBCASE("by columns") {}
   SUBCASE("by the whole row") { policy += " AND plot IS NOT NULL"; }
   db.Run("CREATE POLICY p ON plot USING (" + policy + R"();
@@ -81,10 +81,10 @@ TEST_CASE("the plain-SQL reader's policies and fields see what a cast leaves out
       SELECT postg_realtime.mark_device_active('d1');
       INSERT INTO postg_realtime.subscriptions (worker_device_id, topic, role, diff_only_fields)
       VALUES ('d1', 'public.plot.*', 'viewer', '{spot}'))");
-  // GeoJSON has nine decimals, so all these points look alike.
-  db.Run(R"-(INSERT INTO plot VALUES (1, 'team=>red', 'POINT(1.00000000001 0)'),
-               (2, 'team=>blue', 'POINT(1.00000000001 0)'), (3, 'team=>red', 'POINT(1 0)');
-             UPDATE plot SET spot = 'POINT(1.00000000002 0)' WHERE id = 1;
+  // GeoJSON has no measure, so all these points look alike.
+  db.Run(R"-(INSERT INTO plot VALUES (1, 'team=>red', 'POINTM(1 0 1)'),
+               (2, 'team=>blue', 'POINTM(1 0 1)'), (3, 'team=>red', 'POINTM(1 0 0)');
+             UPDATE plot SET spot = 'POINTM(1 0 2)' WHERE id = 1;
              UPDATE plot SET tags = tags || 'a=>b';
              DELETE FROM plot)-");
   CHECK(db.Column(
