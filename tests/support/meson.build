@@ -10,5 +10,6 @@ test_sources += files(
   'process.cc',
   'proxy.cc',
   'replica.cc',
+  'tracker.cc',
   'writers.cc',
 )
