@@ -13,7 +13,8 @@ source "$PGRT_ROOT/scripts/lib/packages.sh"
 
 PGRT_BUILD_PACKAGES=(g++ meson ninja-build pkgconf libpq-dev libabsl-dev libsimdjson-dev doctest-dev)
 # The library makes about one unit for each core, as most of a small unit's time goes on headers.
-PGRT_MESON_DEFAULTS=(--unity=on "-Dunity_size=$((56 / $(nproc) + 4))"
+PGRT_SOURCE_COUNT=$(cat "$PGRT_ROOT"/{src,capi}/meson.build | grep -c "\.cc'")
+PGRT_MESON_DEFAULTS=(--unity=on "-Dunity_size=$((PGRT_SOURCE_COUNT / $(nproc) + 2))"
   -Dtests=auto -Dbench=auto -Dexamples=auto)
 
 # GCC 12's sanitizers cannot start under the wider address randomization of newer kernels.

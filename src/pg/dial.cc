@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <random>
 #include <vector>
@@ -15,6 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "pg/input_waiter.h"
 
@@ -189,18 +189,18 @@ class SilentAddresses {
   void Add(const PGconn* connection) {
     constexpr std::chrono::minutes kMemory(5);
     const Clock::time_point now = Clock::now();
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::erase_if(until_, [&](const auto& entry) { return entry.second <= now; });
     until_[KeyOf(connection)] = now + kMemory;
   }
 
   void Remove(const PGconn* connection) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     until_.erase(KeyOf(connection));
   }
 
   bool Has(const Endpoint& endpoint) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = until_.find(KeyOf(endpoint));
     return found != until_.end() && found->second > Clock::now();
   }
@@ -215,8 +215,8 @@ class SilentAddresses {
         Endpoint{text(PQhost(connection)), text(PQhostaddr(connection)), text(PQport(connection))});
   }
 
-  std::mutex mutex_;
-  std::map<std::string, Clock::time_point> until_;
+  Mutex mutex_;
+  std::map<std::string, Clock::time_point> until_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::Status Refusal(const PGconn* connection) {
