@@ -1,10 +1,12 @@
 -- Takes the locks that migrations need, all of them or none.
 --
--- Writers and devices lock these tables in different orders, so no order of waiting is free of
--- deadlocks. Instead we queue only for the two locks that may never be free by themselves: the
--- log's view and then, with no reader left, the table that writers append to. The rest we poll for,
--- which Postgres does not count as waiting, so it never ends another transaction on our account.
--- An attempt that takes too long lets go of everything.
+-- Devices lock our tables in different orders. Whichever we hold, a device may take another and then
+-- wait for ours, so we cannot wait for them in turn. Instead we queue for one, and take the rest
+-- only if they are free. If one is not, we let go at once and queue for that one. Only then do we
+-- hold up writers, by queueing for the table that they append to.
+--
+-- We never wait for as long as the default deadlock_timeout, so Postgres ends no other transaction
+-- on our account.
 DO $locks$
 DECLARE
   give_up_at timestamptz := clock_timestamp()
@@ -12,36 +14,47 @@ DECLARE
   relations regclass[] := ARRAY(
     SELECT oid FROM pg_class WHERE relnamespace = 'postg_realtime'::regnamespace
       AND relname ~ '^(events(_[0-3])?|tables|active_devices|subscriptions|grantees)$');
+  -- Those that writers do not use.
+  in_order regclass[] := ARRAY(
+    SELECT oid FROM pg_class WHERE oid = ANY (relations) AND relname !~ '^events_'
+    ORDER BY relkind = 'v' DESC);
   patience_ms integer := 25;
   let_go_at timestamptz;
   wanted regclass;
 BEGIN
   WHILE clock_timestamp() < give_up_at LOOP
-    patience_ms := least(patience_ms * 2, 400);
+    patience_ms := least(patience_ms * 2, 800);
     -- Queueing behind a long transaction would hold everybody up for nothing.
     CONTINUE WHEN NOT postg_realtime.outlast_holders(relations::oid[], true, patience_ms);
     BEGIN
       let_go_at := clock_timestamp() + patience_ms * interval '1 ms';
-      PERFORM set_config('lock_timeout', (patience_ms / 2)::text, true);
+      PERFORM set_config('lock_timeout', patience_ms::text, true);
       -- Keeps maintenance from sending writers to another table.
       PERFORM pg_advisory_xact_lock(x'70677274'::integer, 2);
-      -- Changes nothing. LOCK TABLE would also lock the tables behind the view.
-      ALTER VIEW postg_realtime.events RESET (security_barrier);
+      LOOP
+        BEGIN
+          FOREACH wanted IN ARRAY in_order LOOP
+            IF wanted = 'postg_realtime.events'::regclass THEN
+              -- Changes nothing. LOCK TABLE would also lock the tables behind the view.
+              ALTER VIEW postg_realtime.events RESET (security_barrier);
+            ELSE
+              EXECUTE format('LOCK TABLE %s', wanted);
+            END IF;
+            PERFORM set_config('lock_timeout', '1', true);
+          END LOOP;
+          EXIT;
+        EXCEPTION WHEN lock_not_available THEN
+          IF clock_timestamp() > let_go_at THEN
+            RAISE;
+          END IF;
+          in_order := wanted || array_remove(in_order, wanted);
+        END;
+      END LOOP;
+      PERFORM set_config('lock_timeout', patience_ms::text, true);
       EXECUTE format('LOCK TABLE postg_realtime.events_%s',
                      coalesce(pg_sequence_last_value('postg_realtime.current_slot'), 0));
-      FOR wanted IN SELECT oid FROM pg_class WHERE oid = ANY (relations) AND relkind = 'r' LOOP
-        LOOP
-          BEGIN
-            EXECUTE format('LOCK TABLE %s NOWAIT', wanted);
-            EXIT;
-          EXCEPTION WHEN lock_not_available THEN
-            IF clock_timestamp() > let_go_at THEN
-              RAISE;
-            END IF;
-            PERFORM pg_sleep(0.001);
-          END;
-        END LOOP;
-      END LOOP;
+      -- And so the rest of the log, behind the view.
+      LOCK TABLE postg_realtime.events NOWAIT;
       -- Writers are waiting now, so nothing else may take long.
       PERFORM set_config('lock_timeout', '400', true);
       RETURN;

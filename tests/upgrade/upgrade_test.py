@@ -1,8 +1,9 @@
 import json
 import subprocess
+from itertools import permutations
 
 from command import PGRT
-from database import BUILD, ROOT, wait_until
+from database import BUILD, PSQL, ROOT, wait_until
 from old_release import LAST_ID, OLD_PGRT, OLD_RELEASE, TRUTH, OldReleaseTest, spec_of
 
 NEWEST_SCHEMA = len(list((ROOT / "sql/migrations").glob("*.sql")))
@@ -78,6 +79,19 @@ class UpgradeTest(OldReleaseTest):
         self.pgrt("install")
         self.stop_writers([])
         self.assert_whole(copies)
+
+    def test_busy_readers_that_lock_in_either_order_do_not_starve_the_upgrade(self) -> None:
+        writers = self.start_writers()
+        readers = [self.start(str(PSQL), "-Xq", "--command", f"""DO $$ BEGIN
+            WHILE NOT EXISTS (SELECT FROM stop_writing) LOOP
+              PERFORM FROM postg_realtime.{first}, postg_realtime.{second} LIMIT 0;
+              COMMIT;
+              PERFORM pg_sleep(0.005);
+            END LOOP; END $$""") for first, second in permutations(("events", "active_devices"))]
+        self.await_writes()
+        self.pgrt("install")
+        self.assertEqual(self.schema_version(), NEWEST_SCHEMA)
+        self.stop_writers(writers + readers)
 
     def test_transactions_that_lock_in_either_order_never_deadlock_with_the_upgrade(self) -> None:
         self.watch(OLD_PGRT, [spec_of("commented")])
