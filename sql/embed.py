@@ -3,12 +3,33 @@
 Usage: embed.py OUTPUT TEMPLATE UPGRADE_LOCKS PART...
 """
 
+import re
 import sys
 from pathlib import Path
 
+FUNCTION = re.compile(
+    r"^(?P<head>CREATE OR REPLACE FUNCTION .*?\sAS (?P<quote>\$\w*\$)\n(?:#[^\n]*\n)*)"
+    r"(?P<body>.*?)(?P=quote);$", re.MULTILINE | re.DOTALL)
+CALLER_CHECK = "postg_realtime.require_rightful_caller();"
+
+
+def check_caller(function: re.Match[str]) -> str:
+    """Makes a SECURITY DEFINER function check its caller first. See functions/base/callers.sql.
+
+    Trigger functions run for any writer, and must check their table instead.
+    """
+    head, body, quote = function.group("head", "body", "quote")
+    if "SECURITY DEFINER" not in head or "RETURNS trigger" in head:
+        return function.group()
+    if "LANGUAGE sql" in head:
+        return f"{head}  SELECT {CALLER_CHECK}\n{body}{quote};"
+    # An outer block, as the function's own may call others while it declares its variables.
+    return f"{head}BEGIN PERFORM {CALLER_CHECK}\n{body.rstrip().rstrip(';')};\nEND\n{quote};"
+
 
 def execute(part: Path) -> str:
-    return f"EXECUTE $part$\n{part.read_text(encoding='utf-8')}$part$;\n"
+    sql = FUNCTION.sub(check_caller, part.read_text(encoding="utf-8"))
+    return f"EXECUTE $part$\n{sql}$part$;\n"
 
 
 def version_of(migration: Path) -> int:

@@ -7,6 +7,15 @@
 namespace pgrt::internal {
 namespace {
 
+// The schema's version and its last breaking one, found as sql/install.sql finds them.
+constexpr char kSelectVersions[] = R"sql(
+  SELECT coalesce(max(version), 1), coalesce(greatest(
+    max(version) FILTER (WHERE breaking),
+    (SELECT max(version) FROM postg_realtime.migrations WHERE breaking)), 0)
+  FROM (SELECT split_part(proname, '_', 3)::int4, (substr(prosrc, 4)::jsonb->'breaking')::bool
+        FROM pg_catalog.pg_proc WHERE proname ~ '^record_migration_'
+          AND pronamespace = 'postg_realtime'::regnamespace) recorded(version, breaking))sql";
+
 absl::Status ExplainDenial(const absl::Status& cause, std::string_view remedy) {
   if (!absl::IsPermissionDenied(cause)) return cause;
   return Restate(cause, cause.code(), Cat(Message(cause), "; ", remedy));
@@ -19,10 +28,7 @@ absl::Status RunInstallScript(Connection& connection) {
 }
 
 absl::Status CheckVersion(Connection& connection) {
-  PGRT_ASSIGN_OR_RETURN(
-      const Result versions,
-      connection.Read("SELECT max(version), coalesce(max(version) FILTER (WHERE breaking), 0) "
-                      "FROM postg_realtime.migrations"));
+  PGRT_ASSIGN_OR_RETURN(const Result versions, connection.Read(kSelectVersions));
   if (versions.Integer(0, 1) > kSchemaVersion) {
     return absl::FailedPreconditionError(
         "the schema postg_realtime is newer than this release of libpgrt. Upgrade libpgrt.");
@@ -96,6 +102,10 @@ absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions
       suitable,
       Cat("as the schema's owner, run pgrt install and SELECT postg_realtime.grant_device('",
           server.login_role, "')")));
+  // A stray privilege must not pass for a grant.
+  if (!options.install && !options.subscribable_roles.empty()) {
+    PGRT_RETURN_IF_ERROR(connection.Write("SELECT postg_realtime.repair_installation()").status());
+  }
   for (const std::string& role : options.subscribable_roles) {
     PGRT_RETURN_IF_ERROR(GrantToSubscriber(connection, role));
   }

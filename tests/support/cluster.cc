@@ -89,6 +89,21 @@ std::unique_ptr<Cluster> Cluster::StandbyOf(const Cluster& primary) {
   return std::unique_ptr<Cluster>(new Cluster(data));
 }
 
+std::unique_ptr<Cluster> Cluster::UpgradedFrom(Cluster& old) {
+  old.Stop(Shutdown::kClean);
+  const std::filesystem::path data = InitDataFolder();
+  // It talks to its servers through sockets in the folder where it runs.
+  for (const std::filesystem::path& folder : {old.data_, data}) {
+    std::ofstream(folder / "pg_hba.conf", std::ios::app) << "local all all trust\n";
+  }
+  const std::string programs = PostgresProgram("");
+  RunCommand({"env", "--chdir", NewScratchFolder(), PostgresProgram("pg_upgrade"),
+              "--username=postgres", "--old-bindir", programs, "--new-bindir", programs,
+              "--old-datadir", old.data_, "--new-datadir", data},
+             Account::kServer);
+  return std::unique_ptr<Cluster>(new Cluster(data));
+}
+
 Cluster::Cluster(std::filesystem::path data) : data_(std::move(data)) { Start(); }
 
 Cluster::~Cluster() {

@@ -33,6 +33,8 @@ class Cluster {
   static std::unique_ptr<Cluster> Unrelated();
   // A hot standby that holds what `primary` has now, and follows it no further.
   static std::unique_ptr<Cluster> StandbyOf(const Cluster& primary);
+  // Stops `old`, and runs `pg_upgrade` from it to a new cluster of the same version.
+  static std::unique_ptr<Cluster> UpgradedFrom(Cluster& old);
 
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;

@@ -1,99 +1,137 @@
--- Takes away what anyone but the owner holds on one of the schema's functions or, for NULL, on the
--- schema and all in it. New objects come with grants to PUBLIC and from default privileges.
-CREATE OR REPLACE FUNCTION postg_realtime.revoke_from_others(p_function text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Who has been made a subscriber or a device. `role` is NULL if it no longer exists. In the database
+-- where it was granted, a role is known by its OID, which follows renames and is not passed on to a
+-- new role of the same name. In a copy it is known by its name, as it is to pg_dump.
+CREATE OR REPLACE FUNCTION postg_realtime.grantees()
+RETURNS TABLE (key text, role oid, name text, kind text, is_copied boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT key, CASE WHEN is_copied THEN (SELECT oid FROM pg_roles WHERE rolname = g.name)
+                   ELSE (SELECT oid FROM pg_roles WHERE oid = g.oid) END,
+         g.name::text, g.kind, is_copied
+  FROM records('grantee'), jsonb_to_record(value) g(name name, oid oid, kind text, home text),
+    LATERAL (SELECT g.home IS DISTINCT FROM (SELECT present_home())) copied(is_copied)
+$$;
+
+-- The key is the same in every copy, so that `pg_restore --clean` finds the record that it drops.
+CREATE OR REPLACE FUNCTION postg_realtime.record_grantee(p_role oid, p_kind text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT keep_record('grantee', md5(p_kind || rolname), grantee)
+  FROM pg_roles,
+    jsonb_build_object('name', rolname, 'oid', oid, 'kind', p_kind, 'home', present_home()) grantee
+  WHERE oid = p_role
+$$;
+
+-- Brings the records up to date with renamed roles, and with this database if they came from another.
+CREATE OR REPLACE FUNCTION postg_realtime.refresh_grantees() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
-  home oid := 'postg_realtime'::regnamespace;
-  statement text;
+  roles oid[];
+  kinds text[];
 BEGIN
-  FOR statement IN
-    SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', object,
-                           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-    FROM (
-      SELECT 'FUNCTION ' || oid::regprocedure, coalesce(proacl, acldefault('f', proowner)), proowner
-      FROM pg_proc WHERE pronamespace = home AND proname = p_function::name
-      UNION ALL
-      SELECT * FROM (
-        SELECT 'FUNCTION ' || oid::regprocedure, coalesce(proacl, acldefault('f', proowner)),
-               proowner
-        FROM pg_proc WHERE pronamespace = home
-        UNION ALL
-        SELECT 'TABLE ' || oid::regclass, relacl, relowner FROM pg_class WHERE relnamespace = home
-        UNION ALL
-        SELECT 'SCHEMA postg_realtime', nspacl, nspowner FROM pg_namespace WHERE oid = home
-      ) everything WHERE p_function IS NULL
-    ) objects(object, acl, owner), aclexplode(acl)
-    WHERE grantee <> owner
-  LOOP
-    EXECUTE statement;
-  END LOOP;
+  IF EXISTS (SELECT FROM grantees() WHERE is_copied OR name <> pg_get_userbyid(role)) THEN
+    PERFORM pg_advisory_xact_lock(x'70677274'::integer, 1);
+    -- All are dropped first, as two roles may have swapped names.
+    SELECT array_agg(role), array_agg(kind) INTO roles, kinds FROM (
+      SELECT role, kind, drop_record('grantee', key) FROM grantees()
+      WHERE role IS NOT NULL AND (is_copied OR name <> pg_get_userbyid(role))) stale;
+    PERFORM record_grantee(role, kind) FROM unnest(roles, kinds) stale(role, kind);
+  END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION postg_realtime.grant_privileges(p_role regrole, p_kind text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  EXECUTE (
+    SELECT string_agg(format('GRANT %s ON %s TO %s', privileges, object, p_role), ';')
+    FROM (SELECT object, string_agg(privilege, ', ') AS privileges FROM privileges_of(p_kind)
+          GROUP BY object) objects);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION postg_realtime.add_grantee(p_role regrole, p_kind text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = p_role) THEN
+    RAISE 'role % does not exist', p_role USING ERRCODE = '42704';
+  END IF;
+  -- Concurrent grants on one object would fail each other.
+  PERFORM pg_advisory_xact_lock(x'70677274'::integer, 1);
+  -- The second finds a record under this name for a role that has since been renamed or dropped.
+  IF has_blanket_grants() OR EXISTS (
+    SELECT FROM records('grantee')
+    WHERE key = md5(p_kind || pg_get_userbyid(p_role)) AND value->>'oid' <> p_role::oid::text
+  ) THEN
+    PERFORM repair_installation();
+  END IF;
+  PERFORM record_grantee(p_role, p_kind);
+  PERFORM grant_privileges(p_role, p_kind);
 END
 $$;
 
 -- Lets a role hold subscriptions of its own, as far as policies on `subscriptions` allow. It can
 -- neither store SQL nor read the log.
--- Writes: grantees.
 CREATE OR REPLACE FUNCTION postg_realtime.grant_subscriber(role regrole) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  -- Concurrent grants on one object would fail each other.
-  PERFORM pg_advisory_xact_lock(x'70677274'::integer, 1);
-  INSERT INTO postg_realtime.grantees VALUES (role, 'subscriber') ON CONFLICT DO NOTHING;
-  EXECUTE format(
-    'GRANT USAGE ON SCHEMA postg_realtime TO %1$s;
-     GRANT SELECT, DELETE, INSERT (
-       id, worker_device_id, name, is_temporary, topic, table_id, ops, condition, written_condition,
-       diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position
-     ) ON postg_realtime.subscriptions TO %1$s;
-     GRANT EXECUTE ON FUNCTION %2$s TO %1$s', role,
-    (SELECT string_agg('postg_realtime.' || name, ', ')
-     FROM unnest(postg_realtime.subscriber_functions()) name));
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT postg_realtime.add_grantee(role, 'subscriber')
 $$;
 
 -- Lets a role run devices without owning the schema. It can then read every captured change, but
 -- not alter the log or what is captured.
--- Writes: grantees.
 CREATE OR REPLACE FUNCTION postg_realtime.grant_device(role regrole) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-BEGIN
-  PERFORM pg_advisory_xact_lock(x'70677274'::integer, 1);
-  INSERT INTO grantees VALUES (role, 'device') ON CONFLICT DO NOTHING;
-  EXECUTE format(
-    'GRANT USAGE ON SCHEMA postg_realtime TO %1$s;
-     GRANT SELECT ON migrations, config, history, libpgrt_witness, events, tables, active_devices
-     TO %1$s;
-     GRANT SELECT, INSERT, DELETE ON subscriptions, all_subscriptions TO %1$s;
-     GRANT EXECUTE ON FUNCTION %2$s TO %1$s', role, array_to_string(device_functions(), ', '));
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT postg_realtime.add_grantee(role, 'device')
 $$;
 
 -- Undoes `grant_subscriber` and `grant_device`, and removes the role's permanent subscriptions.
--- Writes: grantees, subscriptions.
+-- Writes: subscriptions.
 CREATE OR REPLACE FUNCTION postg_realtime.revoke_role(role regrole) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp
-SET client_min_messages = error AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 BEGIN
   IF role = schema_owner() THEN
     RAISE 'role % owns the schema postg_realtime', role USING ERRCODE = '22023';
   END IF;
   PERFORM pg_advisory_xact_lock(x'70677274'::integer, 1);
-  DELETE FROM grantees g WHERE g.role = revoke_role.role;
+  PERFORM drop_record('grantee', key) FROM grantees() g WHERE g.role = revoke_role.role;
   DELETE FROM subscriptions s WHERE s.role = pg_get_userbyid(revoke_role.role) AND NOT is_temporary;
-  EXECUTE format(
-    'REVOKE ALL ON ALL TABLES IN SCHEMA postg_realtime FROM %1$s;
-     REVOKE ALL ON ALL FUNCTIONS IN SCHEMA postg_realtime FROM %1$s;
-     REVOKE ALL ON SCHEMA postg_realtime FROM %1$s', role);
+  PERFORM reset_privileges_of(ARRAY[role]);
 END
 $$;
 
--- Leaves exactly the grants that `grantees` records.
-CREATE OR REPLACE FUNCTION postg_realtime.reset_privileges() RETURNS void
+-- Leaves exactly the privileges that the grantees should hold. Warns of stray ones on `p_reported`.
+CREATE OR REPLACE FUNCTION postg_realtime.reset_privileges(p_reported oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 BEGIN
-  PERFORM revoke_from_others(NULL);
-  DELETE FROM grantees WHERE NOT EXISTS (SELECT FROM pg_roles WHERE oid = role);
-  PERFORM grant_subscriber(role) FROM grantees WHERE kind = 'subscriber';
-  PERFORM grant_device(role) FROM grantees WHERE kind = 'device';
+  PERFORM report_repair(problem) FROM stray_privileges(p_reported);
+  PERFORM reset_privileges_of(NULL);
 END
+$$;
+
+-- For `installation_faults`.
+CREATE OR REPLACE FUNCTION postg_realtime.grant_faults() RETURNS TABLE (problem text, repair text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp SET jit = off AS $$
+  WITH lacking AS (
+    SELECT key, role, kind, is_copied, min(privilege || ' on ' || object) AS example
+    FROM wrong_privileges() JOIN (
+      SELECT * FROM unnest('{subscriber, device}'::text[]) kind, privileges_of(kind) OFFSET 0
+    ) given USING (object, privilege) JOIN grantees() USING (role, kind)
+    WHERE NOT is_stray GROUP BY key, role, kind, is_copied)
+  SELECT format('role %I, a %s, does not exist; if you create it, call grant_%2$s again', name, kind),
+         format('SELECT drop_record(''grantee'', %L)', key)
+  FROM grantees() WHERE role IS NULL
+  UNION ALL
+  SELECT problem, format('SELECT reset_privileges_of(%L)', ARRAY[role]) FROM stray_privileges(NULL)
+  UNION ALL
+  SELECT format('role %s has lost its privileges as a %s in a restore', role::regrole, kind),
+         format('SELECT grant_privileges(%L, %L)', role::regrole, kind)
+  FROM lacking WHERE is_copied
+  UNION ALL
+  -- Somebody has revoked these, and may have meant it.
+  SELECT format('role %1$s lacks %2$s; run SELECT postg_realtime.grant_%3$s(%1$L), or else revoke_role',
+                role::regrole, example, kind), NULL
+  FROM lacking WHERE NOT is_copied
+  UNION ALL
+  SELECT format('permanent subscriptions belong to role %I, which does not exist; create it, or delete them',
+                role), NULL
+  FROM (SELECT DISTINCT role FROM subscriptions WHERE NOT is_temporary) owners
+  WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = role)
 $$;

@@ -36,7 +36,10 @@ SET jit = off AS $$
       coalesce(permanent, 0) AS permanent_subscriptions
     FROM active_devices FULL JOIN counts USING (name) LEFT JOIN held USING (name), config
   ), problems(problem) AS (
-    SELECT capture_problems()
+    SELECT installation_problems()
+    UNION ALL
+    -- Without their rows, sound triggers would look like stray ones.
+    SELECT capture_problems() WHERE NOT EXISTS (SELECT FROM lost_table_ids(true))
     UNION ALL
     SELECT delay_problems()
     UNION ALL
@@ -62,8 +65,9 @@ SET jit = off AS $$
                   pubname)
     FROM pg_publication WHERE puballtables)
   SELECT jsonb_build_object(
-    'schema_version', (SELECT max(version) FROM migrations),
-    'log_bytes', (SELECT sum(pg_total_relation_size(('events_' || slot)::regclass)) FROM ring),
+    'schema_version', (SELECT max(key::integer) FROM records('migration')),
+    'log_bytes', (SELECT sum(pg_total_relation_size(('events_' || slot)::regclass))
+                  FROM generate_series(0, 3) slot),
     'maintained_ms_ago', (SELECT ms_since(maintained_at) FROM history),
     'devices', ARRAY(SELECT to_jsonb(d) FROM devices d ORDER BY id),
     'tables', ARRAY(

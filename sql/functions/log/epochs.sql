@@ -14,6 +14,16 @@ BEGIN
 END
 $$;
 
+-- Differs in each copy of the schema, except a physical one of the whole cluster.
+CREATE OR REPLACE FUNCTION postg_realtime.present_home() RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN concat_ws('/', (pg_control_system()).system_identifier,
+    (SELECT oid FROM pg_database WHERE datname = current_database()),
+    'postg_realtime.libpgrt_witness'::regclass::oid);
+END
+$$;
+
 -- Gives each subscription that follows a device, or any device, that device's position as its own.
 -- Writes: subscriptions.
 CREATE OR REPLACE FUNCTION postg_realtime.detach_followers(p_device text) RETURNS void
@@ -28,14 +38,12 @@ $$;
 -- Returns the epoch, first starting a new one if history may have changed. A reader that has seen
 -- transaction ids go back within an epoch passes that epoch as `p_rewound`. Stored positions keep
 -- their old epoch, which is how their subscriptions come to get a gap.
--- Writes: history, libpgrt_witness; after a restore also the log and all stored positions.
-CREATE OR REPLACE FUNCTION postg_realtime.sync_epoch(p_rewound bigint DEFAULT NULL) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+-- Writes: history, the witnesses; after a restore also the log and all stored positions.
+CREATE OR REPLACE FUNCTION postg_realtime.verified_epoch(p_rewound bigint DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
   witnessed bigint := current_epoch();
-  here text := concat_ws('/', (pg_control_system()).system_identifier,
-    (SELECT oid FROM pg_database WHERE datname = current_database()),
-    'libpgrt_witness'::regclass::oid);
+  here text := present_home();
   known history;
   fresh bigint;
   restart pg_snapshot;
@@ -45,7 +53,10 @@ BEGIN
     RETURN witnessed;
   END IF;
 
-  SELECT * INTO known FROM history FOR UPDATE;
+  IF known.home IS DISTINCT FROM here THEN
+    PERFORM repair_installation();
+  END IF;
+  SELECT * INTO STRICT known FROM history FOR UPDATE;
   -- Random, because a counter would be rewound with everything else.
   fresh := ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint;
   IF known.home IS DISTINCT FROM here THEN
@@ -67,10 +78,25 @@ BEGIN
     UPDATE history SET epoch = (epoch >> 32 << 32) | (fresh >> 28);
   END IF;
 
+  DELETE FROM write_witness;
+  INSERT INTO write_witness DEFAULT VALUES;
+  UPDATE write_witness SET written_by = xmin;
   DELETE FROM libpgrt_witness;
   INSERT INTO libpgrt_witness
   SELECT epoch, pg_postmaster_start_time(), 'libpgrt_witness'::regclass FROM history
   RETURNING epoch INTO witnessed;
   RETURN witnessed;
+END
+$$;
+
+-- `verified_epoch`, after repairing what a quick look finds.
+CREATE OR REPLACE FUNCTION postg_realtime.sync_epoch(p_rewound bigint DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  PERFORM require_primary();
+  IF looks_damaged() THEN
+    PERFORM repair_installation();
+  END IF;
+  RETURN verified_epoch(p_rewound);
 END
 $$;

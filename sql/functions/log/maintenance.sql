@@ -84,6 +84,58 @@ BEGIN
 END
 $$;
 
+-- What a reader must have seen to miss nothing in a log table whose events `p_seal` sees, and the
+-- table's highest id. Tighter than the seal, so that a reader which has all these events gets no gap.
+-- Both are NULL if the table is empty.
+CREATE OR REPLACE FUNCTION postg_realtime.log_table_extent(
+  p_log regclass, p_seal pg_snapshot, OUT needed pg_snapshot, OUT last_id bigint
+) LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  last_xid xid8;
+BEGIN
+  EXECUTE format('SELECT (SELECT xid FROM %1$s ORDER BY xid DESC LIMIT 1), max(id) FROM %1$s', p_log)
+  INTO last_xid, last_id;
+  IF last_xid IS NOT NULL THEN
+    needed := make_snapshot(least((last_xid::text::bigint + 1)::text::xid8, pg_snapshot_xmax(p_seal)),
+                            ARRAY(SELECT pg_snapshot_xip(p_seal)));
+  END IF;
+END
+$$;
+
+-- Has readers get a gap unless they have had all of a log table's events, which `p_seal` sees.
+-- Writes: history.
+CREATE OR REPLACE FUNCTION postg_realtime.record_loss(p_log regclass, p_seal pg_snapshot) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  UPDATE history
+  SET lost = snapshot_union(lost, needed), lost_id = greatest(lost_id, last_id),
+      resume = snapshot_union(resume, p_seal)
+  FROM log_table_extent(p_log, p_seal) WHERE needed IS NOT NULL
+$$;
+
+-- Records the loss when somebody other than maintenance empties a log table.
+CREATE OR REPLACE FUNCTION postg_realtime.note_emptied_log() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  -- After a restore, anybody may be able to put this function on a table of their own.
+  IF TG_TABLE_SCHEMA = 'postg_realtime' AND NOT EXISTS (
+    SELECT FROM ring WHERE 'events_' || slot = TG_TABLE_NAME AND emptied_by = pg_current_xact_id()
+  ) THEN
+    PERFORM record_loss(TG_RELID, take_snapshot());
+  END IF;
+  RETURN NULL;
+END
+$$;
+
+DO $$
+BEGIN
+  FOR slot IN 0..3 LOOP
+    EXECUTE format(
+      'CREATE OR REPLACE TRIGGER note_emptied_log BEFORE DELETE OR TRUNCATE ON postg_realtime.events_%s
+       EXECUTE FUNCTION postg_realtime.note_emptied_log()', slot);
+  END LOOP;
+END
+$$;
+
 -- Seals a retired table, or truncates it once its seal is older than retention. A late commit into it
 -- breaks the seal, so retention counts from when all its events had become visible.
 -- Writes: ring, history, the log table.
@@ -93,8 +145,6 @@ RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_t
 DECLARE
   log regclass := ('events_' || p_ring.slot)::regclass;
   age interval := clock_timestamp() - p_ring.since;
-  last_xid xid8;
-  last_id bigint;
   needed pg_snapshot;
 BEGIN
   IF p_ring.seal IS NULL OR breaks_seal(log, p_ring.seal) THEN
@@ -104,39 +154,30 @@ BEGIN
     RETURN;
   END IF;
 
-  EXECUTE format('SELECT (SELECT xid FROM %1$s ORDER BY xid DESC LIMIT 1), max(id) FROM %1$s', log)
-  INTO last_xid, last_id;
-  IF last_xid IS NOT NULL THEN
-    -- Tighter than the seal, so that a reader which has all these events never gets a gap.
-    needed := make_snapshot((last_xid::text::bigint + 1)::text::xid8,
-                            ARRAY(SELECT pg_snapshot_xip(p_ring.seal)));
-    IF age < p_config.max_retention
-        AND EXISTS (SELECT FROM held_positions() WHERE NOT snapshot_covers(seen, needed)) THEN
-      RETURN;
-    END IF;
+  needed := (log_table_extent(log, p_ring.seal)).needed;
+  IF age < p_config.max_retention
+      AND EXISTS (SELECT FROM held_positions() WHERE NOT snapshot_covers(seen, needed)) THEN
+    RETURN;
   END IF;
 
   PERFORM run_ddl_gently(format('LOCK TABLE postg_realtime.%s', log), ARRAY[log], true, 2);
   IF breaks_seal(log, p_ring.seal) THEN
     RETURN;
   END IF;
-  EXECUTE format('TRUNCATE %s', log);
-  PERFORM index_log_table(log::regclass);
+  PERFORM record_loss(log, p_ring.seal);
   UPDATE ring
   SET state = 'free', since = clock_timestamp(), seal = NULL, emptied_by = pg_current_xact_id()
   WHERE slot = p_ring.slot;
-  UPDATE history
-  SET lost = snapshot_union(lost, needed), lost_id = greatest(lost_id, last_id),
-      resume = snapshot_union(resume, p_ring.seal)
-  WHERE needed IS NOT NULL;
+  EXECUTE format('TRUNCATE %s', log);
+  PERFORM index_log_table(log::regclass);
 EXCEPTION WHEN lock_not_available THEN
   NULL;
 END
 $$;
 
--- Rotates the log, frees what is past retention, removes dead devices' temporary subscriptions and
--- notices changes to tables. What is locked is left for the next call, and a call that finds another
--- at work returns at once. Commit soon after: readers wait for a truncation.
+-- Repairs the installation, rotates the log, frees what is past retention, removes dead devices'
+-- temporary subscriptions and notices changes to tables. What is locked is left for the next call, and
+-- a call that finds another at work returns at once. Commit soon after: readers wait for a truncation.
 CREATE OR REPLACE FUNCTION postg_realtime.maintain_events_table() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
 SET lock_timeout = '1s' SET jit = off AS $$
@@ -149,7 +190,8 @@ BEGIN
   IF NOT pg_try_advisory_xact_lock(x'70677274'::integer, 2) THEN
     RETURN;
   END IF;
-  PERFORM sync_epoch();
+  PERFORM repair_installation();
+  PERFORM verified_epoch();
   SELECT * INTO STRICT settings FROM config;
   UPDATE history SET maintained_at = clock_timestamp();
   PERFORM expire_devices(settings);

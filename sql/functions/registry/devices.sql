@@ -1,3 +1,7 @@
+-- What a device calls all the time waits less for a lock than Postgres does before it looks for a
+-- deadlock. So if somebody locks our tables in another order, as one TRUNCATE of them all does, it is
+-- the device that gives way.
+
 -- Takes over a device id, fencing its previous holder. Returns the new holder's token, which is
 -- `p_holder` if that is given.
 -- Writes: active_devices, subscriptions.
@@ -6,9 +10,11 @@ CREATE OR REPLACE FUNCTION postg_realtime.claim_device(p_device text, p_plain_sq
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
-  present_epoch bigint := sync_epoch();
+  present_epoch bigint;
   token bigint;
 BEGIN
+  PERFORM repair_installation();
+  present_epoch := verified_epoch();
   INSERT INTO active_devices AS d (name, holder, plain_sql, epoch, seen)
   VALUES (p_device, coalesce(p_holder, extract(epoch FROM clock_timestamp()) * 1000000),
           p_plain_sql, present_epoch, take_snapshot())
@@ -29,11 +35,11 @@ CREATE OR REPLACE FUNCTION postg_realtime.heartbeat(
   p_device text, p_holder bigint, p_epoch bigint,
   OUT state text, OUT epoch bigint, OUT maintenance_due boolean, OUT permanent_digest text
 ) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp
-SET lock_timeout = '2s' AS $$
+SET lock_timeout = '500ms' AS $$
 DECLARE
   d active_devices;
 BEGIN
-  epoch := coalesce(current_epoch(), sync_epoch());
+  epoch := sync_epoch();
   SELECT * INTO d FROM active_devices WHERE name = p_device FOR UPDATE;
   -- A heartbeat that was under way when its device closed must not bring it back.
   IF d.holder > p_holder OR d.holder = p_holder AND d.state = 'stopped' THEN
@@ -65,7 +71,7 @@ CREATE OR REPLACE FUNCTION postg_realtime.store_positions(
   p_device text, p_holder bigint, p_epoch bigint, p_seen pg_snapshot, p_position text,
   p_ids text[], p_seens pg_snapshot[], p_positions text[]
 ) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '2s' AS $$
+SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '500ms' AS $$
 BEGIN
   IF coalesce(current_epoch(), sync_epoch()) <> p_epoch THEN
     RETURN;

@@ -12,7 +12,10 @@ DECLARE
   operand jsonb;
   equalities jsonb := '{}';
 BEGIN
-  IF op IN ('INSERT', 'UPDATE', 'DELETE', 'TRUNCATE') THEN
+  -- After a restore, anybody may be able to put this function on a table of their own.
+  IF TG_RELID <> 'subscriptions'::regclass THEN
+    RAISE 'complete_subscription serves only postg_realtime.subscriptions' USING ERRCODE = '42501';
+  ELSIF op IN ('INSERT', 'UPDATE', 'DELETE', 'TRUNCATE') THEN
     NEW.ops := ARRAY[lower(op COLLATE "C")];
   ELSIF op IS DISTINCT FROM '*' THEN
     RAISE 'bad topic %', quote_nullable(NEW.topic) USING ERRCODE = '22023',
@@ -54,7 +57,7 @@ BEGIN
     NEW.name := coalesce(NEW.name, NEW.id);
   END IF;
   IF NEW.seen IS NULL THEN
-    NEW.epoch := sync_epoch();
+    NEW.epoch := verified_epoch();
     NEW.seen := take_snapshot();
   END IF;
   RETURN NEW;
