@@ -144,6 +144,13 @@ class WatchTest(CommandTest):
         self.add_contact("Ada")
         self.assertEqual(names(watch.batch()), ["Ada"])
 
+    def test_a_warning_follows_ready(self) -> None:
+        self.pgrt("install")
+        spec = json.dumps({"table": "app.contacts", "role": self.create_member_role()})
+        watch = self.start(PGRT, "watch", "--text", spec)
+        self.assertIn("#1 ready", watch.line())
+        self.assertRegex(watch.line(), "#1 warning +a policy of app.contacts reads tables")
+
     def test_deep_json_and_vast_numbers_are_printed_as_they_are(self) -> None:
         self.sql("ALTER TABLE app.contacts ADD doc json")
         watches = [self.start(PGRT, "watch", form, ACME) for form in ("--json", "--text")]

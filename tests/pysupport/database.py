@@ -51,5 +51,19 @@ class DatabaseTest(unittest.TestCase):
                                        org_id text, name text, phone text);
             COMMENT ON TABLE app.contacts IS '@behaviour +subscribable'""")
 
+    def create_member_role(self) -> str:
+        """Names a new subscribable role, whose policy on the contacts reads another table."""
+        role = f"member_{self.database}"
+        self.sql(f"""
+            CREATE ROLE {role};
+            CREATE TABLE app.members (org_id text);
+            GRANT USAGE ON SCHEMA app TO {role};
+            GRANT SELECT ON app.contacts, app.members TO {role};
+            ALTER TABLE app.contacts ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY own ON app.contacts USING (org_id IN (TABLE app.members));
+            SELECT postg_realtime.grant_subscriber('{role}');
+            CREATE POLICY anybody ON postg_realtime.subscriptions USING (true)""")
+        return role
+
     def add_contact(self, name: str, org: str = "acme") -> None:
         self.sql(f"INSERT INTO app.contacts (org_id, name) VALUES ($q${org}$q$, $q${name}$q$)")

@@ -165,3 +165,20 @@ test('a bad spec is refused with its cause', async (t) => {
   }
   assert.equal(await stream.next({ timeoutMs: 0 }), undefined);
 });
+
+test('ready warns of a policy that reads a table', async (t) => {
+  const { sql, stream } = await setUp(t);
+  await stream.subscribe({ table: TABLE });
+  assert.equal((await expect(stream, 'ready')).warning, undefined);
+  const role = `member_${String(sql.database)}`;
+  await sql.query(`
+    CREATE ROLE ${role};
+    CREATE TABLE shared (id bigint);
+    GRANT SELECT ON notes, shared TO ${role};
+    ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY own ON notes USING (id IN (TABLE shared));
+    SELECT postg_realtime.grant_subscriber('${role}');
+    CREATE POLICY anybody ON postg_realtime.subscriptions USING (true)`);
+  await stream.subscribe({ table: TABLE, role });
+  assert.match((await expect(stream, 'ready')).warning ?? '', /notes reads tables/);
+});

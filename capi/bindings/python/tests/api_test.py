@@ -31,6 +31,12 @@ class ApiTest(BindingTest):
         self.assertLess(abs(datetime.now(timezone.utc) - item.time).total_seconds(), 600)
         self.assertEqual((batch.reason, batch.error), (None, None))
 
+    def test_ready_warns_of_a_policy_that_reads_a_table(self) -> None:
+        self.stream.subscribe("app.contacts")
+        self.assertIsNone(self.take("ready").warning)
+        self.stream.subscribe({"table": "app.contacts", "role": self.create_member_role()})
+        self.assertIn("policy of app.contacts reads tables", self.take("ready").warning or "")
+
     def test_values_are_exact_in_both_directions(self) -> None:
         self.sql("CREATE TABLE t (big bigint, fine numeric, huge numeric, day date, u uuid,"
                  " b bytea, f float8)")
