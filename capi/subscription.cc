@@ -57,4 +57,12 @@ int32_t pgrt_subscription_match_mode(const pgrt_subscription* subscription, int3
   });
 }
 
+int32_t pgrt_subscription_statistics(const pgrt_subscription* subscription, char** json,
+                                     pgrt_error** error) {
+  capi::ClearOutput(json);
+  return capi::Guard(error, {{"subscription", subscription}, {"json", json}}, [&] {
+    return capi::StoreText(subscription->subscription.statistics().ToJson(), json);
+  });
+}
+
 void pgrt_subscription_free(pgrt_subscription* subscription) { delete subscription; }

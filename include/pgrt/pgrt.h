@@ -118,7 +118,8 @@ PGRT_EXPORT int32_t pgrt_device_create_permanent(pgrt_device* device, const char
 PGRT_EXPORT int32_t pgrt_device_delete_permanent(pgrt_device* device, const char* name,
                                                  pgrt_error** error);
 
-/* Stores an object of gauges and counters. Does not wait for the database. */
+/* Stores an object of gauges and counters. Since 1.1 it also has `delays`, an array of
+ * {cause, subscriptions, for_ms}. Does not wait for the database. */
 PGRT_EXPORT int32_t pgrt_device_statistics(const pgrt_device* device, char** json,
                                            pgrt_error** error);
 /* Stores an array of the {time, level, message} records since the last call. */
@@ -208,6 +209,10 @@ PGRT_EXPORT int32_t pgrt_subscription_position(const pgrt_subscription* subscrip
  * Fails until the spec has been accepted. */
 PGRT_EXPORT int32_t pgrt_subscription_match_mode(const pgrt_subscription* subscription,
                                                  int32_t* mode, pgrt_error** error);
+/* Stores {state, delay, delayed_ms, unacknowledged_batches}: whether it is keeping up and, if not,
+ * why. `state` is "starting", "live", "behind", "paused" or "ended". Since 1.1. */
+PGRT_EXPORT int32_t pgrt_subscription_statistics(const pgrt_subscription* subscription, char** json,
+                                                 pgrt_error** error);
 /* Ends a temporary subscription and detaches a permanent one. Its last batch is `closed`. */
 PGRT_EXPORT void pgrt_subscription_free(pgrt_subscription* subscription);
 

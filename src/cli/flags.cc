@@ -28,11 +28,13 @@ ABSL_FLAG(int64_t, read_chunk_bytes, pgrt::DeviceOptions{}.read_chunk_bytes,
 ABSL_FLAG(int64_t, heartbeat_interval_ms, pgrt::DeviceOptions{}.heartbeat_interval_ms,
           "how often to report in and look for changed tables");
 ABSL_FLAG(int64_t, condition_timeout_ms, pgrt::DeviceOptions{}.condition_timeout_ms,
-          "how long a condition or policy may take for a page");
+          "how long a condition or policy may take for one change");
 ABSL_FLAG(int64_t, initial_timeout_ms, pgrt::DeviceOptions{}.initial_timeout_ms,
           "how long an initial load may stall");
 ABSL_FLAG(int64_t, max_initial_loads, pgrt::DeviceOptions{}.max_initial_loads,
-          "initial loads that may run at once");
+          "large initial loads that may run at once");
+ABSL_FLAG(int64_t, pool_size, pgrt::DeviceOptions{}.pool_size,
+          "connections for checks, catching up and small loads");
 ABSL_FLAG(int64_t, max_queued_items, pgrt::StreamOptions{}.max_queued_items,
           "most items waiting to be printed");
 ABSL_FLAG(int64_t, max_queued_bytes, pgrt::StreamOptions{}.max_queued_bytes,
@@ -77,6 +79,7 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
     {"condition_timeout_ms", FlagTarget::kDevice, "watch"},
     {"initial_timeout_ms", FlagTarget::kDevice, "watch"},
     {"max_initial_loads", FlagTarget::kDevice, "watch"},
+    {"pool_size", FlagTarget::kDevice, "watch"},
     {"max_queued_items", FlagTarget::kStream, "watch"},
     {"max_queued_bytes", FlagTarget::kStream, "watch"},
 });

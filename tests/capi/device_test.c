@@ -107,6 +107,36 @@ static void a_fenced_device_says_so(fixture* f) {
   pgrt_options_free(options);
 }
 
+static void statistics_tell_what_a_subscription_is_doing(fixture* f) {
+  char* json = NULL;
+  subscribe(f, CONTACTS);
+  run_sql("INSERT INTO contacts VALUES (1)");
+  pgrt_batch* batch = take(f->stream, PGRT_BATCH_EVENTS);
+  OK(pgrt_stream_ack(f->stream, batch, &last_error));
+  pgrt_batch_free(batch);
+  run_sql("INSERT INTO contacts VALUES (2)");
+  pgrt_batch_free(take(f->stream, PGRT_BATCH_EVENTS));
+  OK(pgrt_subscription_pause(f->subscription, &last_error));
+  OK(pgrt_subscription_statistics(f->subscription, &json, &last_error));
+  CHECK_TEXT(json,
+             "{\"state\":\"paused\",\"delay\":\"\",\"delayed_ms\":0,\"unacknowledged_batches\":1}");
+  pgrt_string_free(json);
+  OK(pgrt_device_statistics(f->device, &json, &last_error));
+  CHECK(owned_text_has(json, "\"delays\":[]"));
+
+  OK(pgrt_subscription_cancel(f->subscription, &last_error));
+  OK(pgrt_subscription_statistics(f->subscription, &json, &last_error));
+  CHECK(owned_text_has(json, "\"state\":\"ended\""));
+}
+
+static void the_pool_has_at_least_one_connection(fixture* f) {
+  pgrt_options* options = one_option(PGRT_OPTIONS_DEVICE, "pool_size", "1");
+  (void)f;
+  FAILS(pgrt_options_set(options, "pool_size", "0", &last_error), PGRT_INVALID_ARGUMENT,
+        "pool_size must be a whole number from 1 to 256");
+  pgrt_options_free(options);
+}
+
 void run_device_tests(void) {
   RUN(the_schema_is_administered_without_a_device);
   RUN(bad_options_fail_at_once);
@@ -114,4 +144,6 @@ void run_device_tests(void) {
   RUN(capture_is_changed_and_removed);
   RUN(a_permanent_subscription_is_created_attached_and_deleted);
   RUN(a_fenced_device_says_so);
+  RUN(statistics_tell_what_a_subscription_is_doing);
+  RUN(the_pool_has_at_least_one_connection);
 }

@@ -35,6 +35,7 @@ static void null_handles_are_errors_and_outputs_are_cleared(fixture* f) {
   REFUSES_NULL(pgrt_subscription_cancel(NULL, &last_error));
   REFUSES_NULL(pgrt_subscription_position(NULL, &text, &last_error));
   REFUSES_NULL(pgrt_subscription_match_mode(NULL, &mode, &last_error));
+  REFUSES_NULL(pgrt_subscription_statistics(NULL, &text, &last_error));
   REFUSES_NULL(pgrt_batch_copy(NULL, &batch, &last_error));
   CHECK(text == NULL && mode == 0 && stream == NULL);
   CHECK(pgrt_device_close(NULL, NULL) == PGRT_INVALID_ARGUMENT);
@@ -62,6 +63,7 @@ static void null_arguments_are_errors(fixture* f) {
   REFUSES_NULL(pgrt_stream_reject(f->stream, NULL, &last_error));
   REFUSES_NULL(pgrt_subscription_position(f->subscription, NULL, &last_error));
   REFUSES_NULL(pgrt_subscription_match_mode(f->subscription, NULL, &last_error));
+  REFUSES_NULL(pgrt_subscription_statistics(f->subscription, NULL, &last_error));
 }
 
 static void accessors_and_frees_accept_null(fixture* f) {

@@ -44,6 +44,12 @@ class WatchTest(CommandTest):
         self.assertEqual({b["spec"]: names(b) for b in (watch.batch(), watch.batch())},
                          {1: ["Ada"], 2: ["Ada"]})
 
+    def test_the_pool_size_is_checked_and_one_connection_will_do(self) -> None:
+        self.assertIn("pool_size", self.pgrt("watch", "--pool_size=0", ACME, status=1).stderr)
+        watch = self.watch("--pool_size=1", '{"table": "app.contacts", "initial": true}')
+        self.add_contact("Ada")
+        self.assertEqual(names(watch.batch()), ["Ada"])
+
     def test_a_signal_closes_cleanly(self) -> None:
         for how in (signal.SIGINT, signal.SIGTERM):
             watch = self.watch(ACME)

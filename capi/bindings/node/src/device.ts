@@ -12,6 +12,14 @@ import {
 import { type Spec, specJson } from './spec.ts';
 import { EventStream } from './stream.ts';
 
+/** Something that has been keeping changes from some subscriptions. */
+export interface Delay {
+  cause: string;
+  subscriptions: number;
+  /** How long the one that has waited longest has. */
+  for_ms: number;
+}
+
 /** Gauges, and counters that run from the device's opening. */
 export interface Statistics {
   connected: boolean;
@@ -32,6 +40,8 @@ export interface Statistics {
   errors: number;
   rejections: number;
   reconnects: number;
+  /** What has lasted for five heartbeats, and for a second at least. */
+  delays: Delay[];
 }
 
 export interface LogRecord {

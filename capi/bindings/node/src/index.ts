@@ -8,7 +8,7 @@ export {
   version,
 } from './admin.ts';
 export type { Batch, BatchKind, GapReason, Item } from './batch.ts';
-export { Device, type LogRecord, type Statistics } from './device.ts';
+export { type Delay, Device, type LogRecord, type Statistics } from './device.ts';
 export { type ErrorCode, PgrtError } from './errors.ts';
 export {
   Decimal,
@@ -22,4 +22,4 @@ export {
 export type { CaptureOptions, DeviceOptions, StreamOptions } from './options.ts';
 export type { Condition, ConditionValue, Spec } from './spec.ts';
 export type { EventStream, WaitOptions } from './stream.ts';
-export type { MatchMode, Subscription } from './subscription.ts';
+export type { MatchMode, Subscription, SubscriptionStatistics } from './subscription.ts';

@@ -99,6 +99,7 @@ function declareFunctions() {
     subscriptionCancel: fallible('subscription_cancel'),
     subscriptionPosition: fallible('subscription_position', getting),
     subscriptionMatchMode: fallible('subscription_match_mode', 'void *, _Out_ int32_t *'),
+    subscriptionStatistics: fallible('subscription_statistics', getting),
     subscriptionFree: action('subscription_free'),
 
     batchKind: declare<number>('int32_t', 'batch_kind', 'void *'),

@@ -21,6 +21,8 @@ export interface DeviceOptions {
   condition_timeout_ms?: number;
   initial_timeout_ms?: number;
   max_initial_loads?: number;
+  /** Connections for checks, catching up and small initial loads. Default: 4. */
+  pool_size?: number;
 }
 
 export interface StreamOptions {

@@ -7,6 +7,15 @@ const MATCH_MODES = ['indexed', 'scanned', 'indexed_postgres', 'postgres'] as co
 /** Where a condition is evaluated. The result is the same either way. */
 export type MatchMode = (typeof MATCH_MODES)[number];
 
+export interface SubscriptionStatistics {
+  /** It is `starting` until `ready` has been sent. */
+  state: 'starting' | 'live' | 'behind' | 'paused' | 'ended';
+  /** What it is waiting for. Empty if there is nothing. */
+  delay: string;
+  delayed_ms: number;
+  unacknowledged_batches: number;
+}
+
 /**
  * No call waits for the database. A subscription is released once its last batch is read, so it
  * needs closing only to end it early. `pause`, `resume` and `cancel` do nothing once it has ended.
@@ -50,6 +59,15 @@ export class Subscription<Tag = void> implements Disposable {
     const mode: Out<number> = [null];
     call(native().subscriptionMatchMode, this.#open(), mode);
     return MATCH_MODES[Number(mode[0]) - 1] as MatchMode;
+  }
+
+  /** Whether it is keeping up and, if not, why. */
+  statistics(): SubscriptionStatistics {
+    if (this.#pointer === null) {
+      return { state: 'ended', delay: '', delayed_ms: 0, unacknowledged_batches: 0 };
+    }
+    const text = callFor(native().subscriptionStatistics, this.#pointer);
+    return JSON.parse(takeText(text)) as SubscriptionStatistics;
   }
 
   /** Ends a temporary subscription and only detaches a permanent one. Its last batch is `closed`. */

@@ -76,6 +76,30 @@ test('a fenced device fails its subscriptions and its iteration', async (t) => {
   assert.deepEqual(kinds, ['ready', 'error']);
 });
 
+test('statistics name what holds a subscription back', async (t) => {
+  const { sql, options } = await setUp(t);
+  const device = await pgrt.Device.open({ ...options, heartbeat_interval_ms: 50, pool_size: 1 });
+  // Nobody reads this stream, so it fills up.
+  const stream = device.openStream({ max_queued_items: 1 });
+  try {
+    const subscription = await stream.subscribe({ table: TABLE });
+    let id = 0;
+    await eventually(async () => {
+      await sql.query('INSERT INTO notes VALUES ($1)', [++id]);
+      return device.statistics().delays.length > 0;
+    });
+    const [delay] = device.statistics().delays;
+    const own = subscription.statistics();
+    assert.match(own.delay, /full/);
+    assert.deepEqual([delay?.cause, delay?.subscriptions, own.state], [own.delay, 1, 'behind']);
+    assert.ok(own.delayed_ms >= 1000 && own.unacknowledged_batches > 0);
+    subscription.close();
+    assert.equal(subscription.statistics().state, 'ended');
+  } finally {
+    await Promise.all([stream.close(), device.close()]);
+  }
+});
+
 test('a lost connection is counted, and delivery goes on', async (t) => {
   const { sql, device, stream } = await setUp(t);
   await stream.subscribe({ table: TABLE });

@@ -9,6 +9,7 @@ from typing import Any
 
 import pgrt
 from binding_case import BindingTest, column
+from database import wait_until
 
 
 class ApiTest(BindingTest):
@@ -144,6 +145,26 @@ class ApiTest(BindingTest):
         self.assertEqual(column(batch), ["Ada"])
         self.assertRaisesRegex(pgrt.Error, "closed", self.stream.ack, batch)
         self.assertRaisesRegex(pgrt.Error, "closed", self.device.open_stream)
+
+    def test_statistics_name_what_holds_a_subscription_back(self) -> None:
+        device = self.enterContext(
+            pgrt.Device({"dsn": self.dsn, "heartbeat_interval_ms": 50, "pool_size": 1}))
+        # Nobody reads this stream, so it fills up.
+        subscription = device.open_stream({"max_queued_items": 1}).subscribe("app.contacts")
+
+        def is_reported() -> bool:
+            self.add_contact("Ada")
+            return bool(device.statistics()["delays"])
+
+        wait_until("a delay", is_reported)
+        [delay], own = device.statistics()["delays"], subscription.statistics()
+        self.assertIn("full", delay["cause"])
+        self.assertEqual((delay["subscriptions"], own["state"], own["delay"]),
+                         (1, "behind", delay["cause"]))
+        self.assertGreaterEqual(min(delay["for_ms"], own["delayed_ms"]), 1000)
+        self.assertGreater(own["unacknowledged_batches"], 0)
+        subscription.close()
+        self.assertEqual(subscription.statistics()["state"], "ended")
 
     def test_administration_and_monitoring(self) -> None:
         options: pgrt.DeviceOptions = {"dsn": self.dsn}

@@ -7,10 +7,10 @@ from ._json import RawJson
 from ._native import Error
 from ._options import CaptureOptions, DeviceOptions, Spec, StreamOptions
 from ._stream import EventStream
-from ._subscription import Subscription
+from ._subscription import Subscription, SubscriptionStatistics
 
 __all__ = [
     "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "EventStream", "Item",
-    "RawJson", "Spec", "StreamOptions", "Subscription", "install", "install_script", "maintain",
-    "status", "uninstall", "version",
+    "RawJson", "Spec", "StreamOptions", "Subscription", "SubscriptionStatistics", "install",
+    "install_script", "maintain", "status", "uninstall", "version",
 ]

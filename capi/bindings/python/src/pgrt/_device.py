@@ -56,8 +56,11 @@ class Device:
     def delete_permanent(self, name: str) -> None:
         self._ask(call, "device_delete_permanent", encode(name))
 
-    def statistics(self) -> dict[str, int]:
-        """Gauges and counters. Does not wait for the database."""
+    def statistics(self) -> dict[str, Any]:
+        """Gauges, counters and `delays`. Does not wait for the database.
+
+        A delay is what has long held some subscriptions back: cause, subscriptions and for_ms.
+        """
         with self._handle as device:
             return dict(_json.loads(call_for_text("device_statistics", device)))
 

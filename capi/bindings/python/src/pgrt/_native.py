@@ -42,6 +42,7 @@ _FALLIBLE: dict[str, list[Any]] = {
     "subscription_resume": [_HANDLE],
     "subscription_cancel": [_HANDLE],
     "subscription_position": [_HANDLE, _OUT],
+    "subscription_statistics": [_HANDLE, _OUT],
     "subscription_match_mode": [_HANDLE, _OUT],
 }
 # The result's type, and then the arguments'.

@@ -48,6 +48,7 @@ class DeviceOptions(TypedDict, total=False):
     condition_timeout_ms: int
     initial_timeout_ms: int
     max_initial_loads: int
+    pool_size: int
 
 
 class StreamOptions(TypedDict, total=False):

@@ -1,12 +1,22 @@
 import threading
 from contextlib import suppress
 from ctypes import byref, c_int32
-from typing import Any
+from typing import Any, TypedDict, cast
 
+from . import _json
 from ._handle import Handle
 from ._native import Error, call, call_for_text, decode, library
 
 _MATCH_MODES = {1: "indexed", 2: "scanned", 3: "indexed_postgres", 4: "postgres"}
+
+
+class SubscriptionStatistics(TypedDict):
+    #: starting until ready has been sent, then live, behind or paused, and last ended.
+    state: str
+    #: What it is waiting for. Empty if there is nothing.
+    delay: str
+    delayed_ms: int
+    unacknowledged_batches: int
 
 
 class Subscription:
@@ -39,6 +49,17 @@ class Subscription:
         with self._handle as pointer:
             call("subscription_match_mode", pointer, byref(mode))
         return _MATCH_MODES.get(mode.value, "unknown")
+
+    def statistics(self) -> SubscriptionStatistics:
+        """Whether it is keeping up and, if not, why."""
+        try:
+            with self._handle as pointer:
+                text = call_for_text("subscription_statistics", pointer)
+        except Error as error:
+            if error.code != "cancelled" or self._handle.inherited:
+                raise
+            return {"state": "ended", "delay": "", "delayed_ms": 0, "unacknowledged_batches": 0}
+        return cast(SubscriptionStatistics, _json.loads(text))
 
     def pause(self) -> None:
         """Stops delivery after the batches already queued. The log keeps what follows."""
