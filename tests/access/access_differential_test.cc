@@ -29,6 +29,11 @@ constexpr const char* kPolicyExpressions[] = {
     "NULLIF(current_setting('app.user', true), '') IS NOT NULL",
     "level = coalesce(NULLIF(current_setting('app.level', true), '')::int, 1)"};
 
+// These tell an absent setting from an empty one, which needs direct connections.
+constexpr const char* kUnpooledExpressions[] = {
+    "current_setting('app.user', true) IS NOT NULL",
+    "level = coalesce(current_setting('app.level', true)::int, 1)"};
+
 struct Audience {
   SubscriptionSpec spec;
   // The SELECT that its replica must equal.
@@ -66,7 +71,7 @@ std::string RandomSheetWrites(const Strings& roles, Dice& dice) {
   return sql;
 }
 
-std::string RandomPolicies(const Strings& roles, Dice& dice) {
+std::string RandomPolicies(const Strings& roles, bool pooled, Dice& dice) {
   static constexpr const char* kCommands[] = {"SELECT", "SELECT", "ALL", "ALL", "UPDATE", "DELETE"};
   std::string sql;
   if (!dice.OneIn(8)) sql += "ALTER TABLE sheet ENABLE ROW LEVEL SECURITY;\n";
@@ -77,7 +82,9 @@ std::string RandomPolicies(const Strings& roles, Dice& dice) {
                     dice.OneIn(4) ? "RESTRICTIVE" : "PERMISSIVE");
     absl::StrAppend(&sql, " FOR ", dice.Pick(kCommands));
     absl::StrAppend(&sql, " TO ", dice.OneIn(2) ? "PUBLIC" : dice.Pick(roles));
-    absl::StrAppend(&sql, " USING (", dice.Pick(kPolicyExpressions), ");\n");
+    const char* expression =
+        !pooled && dice.OneIn(4) ? dice.Pick(kUnpooledExpressions) : dice.Pick(kPolicyExpressions);
+    absl::StrAppend(&sql, " USING (", expression, ");\n");
   }
   return sql;
 }
@@ -165,7 +172,7 @@ void RequireEachSeesItsOwnSelect(AccessStage& stage, const std::vector<Audience>
 
 void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
   Dice dice(seed);
-  std::string rules = RandomPolicies(roles, dice);
+  std::string rules = RandomPolicies(roles, stage.pooler != nullptr, dice);
   rules += RandomGrants(roles, dice);
   INFO("PGRT_TEST_SEED=", seed, "\n", rules);
   Connection& writer = stage.db.superuser();

@@ -1,1 +1,1 @@
-test_sources += files('images_test.cc')
+test_sources += files('exact_values_test.cc', 'images_test.cc')
