@@ -97,9 +97,12 @@ absl::Status Engine::SubmitAndWait(RequestPtr request) {
 
 absl::StatusOr<Result> Engine::Run(const Transaction& transaction) {
   PGRT_RETURN_IF_ERROR(final_status());
-  Connection connection = context_->Connect();
-  PGRT_RETURN_IF_ERROR(store_.Flush(connection));
-  return connection.Run(transaction);
+  absl::StatusOr<Result> result;
+  PGRT_RETURN_IF_ERROR(pool_.RunAndWait({.pace = Pace::kSlow}, [&](Session& session) {
+    const absl::Status flushed = store_.Flush(session.connection());
+    result = flushed.ok() ? session.connection().Run(transaction) : flushed;
+  }));
+  return result;
 }
 
 Statistics Engine::statistics() const {

@@ -32,7 +32,7 @@ class Engine {
   void Submit(RequestPtr request) { registrar_.Submit(std::move(request)); }
   // Waits for the registrar's answer.
   absl::Status SubmitAndWait(RequestPtr request);
-  // Runs on a connection of its own, after all that the store holds has been written.
+  // Runs on the pool, after all that the store holds has been written.
   absl::StatusOr<Result> Run(const Transaction& transaction);
   Statistics statistics() const;
   absl::Status Close();
