@@ -56,6 +56,15 @@ class FairQueue {
     return Pop([](const Owner&) { return true; });
   }
 
+  // All of an owner's items, in order.
+  std::list<Item> Remove(const Owner& owner) {
+    const auto found = line_of_.extract(owner);
+    if (!found) return {};
+    std::list<Item> items = std::move(found.mapped()->items);
+    turns_.erase(found.mapped());
+    return items;
+  }
+
  private:
   struct Line {
     Owner owner;

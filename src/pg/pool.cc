@@ -183,9 +183,12 @@ bool Pool::StartNext(Pace pace) {
 
 bool Pool::HasRoomFor(Pace pace) const {
   if (pace == Pace::kLong) return Running(pace) < limits_.long_jobs;
-  if (Running(Pace::kQuick) + Running(Pace::kSlow) >= limits_.shared) return false;
+  const size_t slow = Running(Pace::kSlow) + Running(Pace::kStuck);
+  if (Running(Pace::kQuick) + slow >= limits_.shared) return false;
+  if (pace == Pace::kQuick) return true;
   const size_t usable = refusals_ > 0 ? SharedConnections() : limits_.shared;
-  return pace == Pace::kQuick || Running(pace) < std::max<size_t>(usable / 2, 1);
+  return slow < std::max<size_t>(usable / 2, 1) &&
+         (pace == Pace::kSlow || Running(pace) < std::max<size_t>(usable / 4, 1));
 }
 
 Pool::Worker* Pool::ChooseWorker(const Terms& terms) {

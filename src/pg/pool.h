@@ -22,6 +22,8 @@ enum class Pace : uint8_t {
   kQuick,
   // At most half of the pool runs these, so that quick jobs find a connection.
   kSlow,
+  // A slow job that may well use up its timeout. These get at most half of that half.
+  kStuck,
   // For as long as a consumer takes. These have connections of their own.
   kLong,
 };
@@ -45,7 +47,7 @@ class Pool {
     std::function<void(const absl::Status&)> fail;
   };
   struct Limits {
-    // Of quick and slow jobs together, and of long ones, running at once.
+    // Of all jobs but long ones together, and of long ones, running at once.
     size_t shared = 2;
     size_t long_jobs = 1;
   };
@@ -116,7 +118,7 @@ class Pool {
 
   Mutex mutex_;
   std::list<Worker> workers_ ABSL_GUARDED_BY(mutex_);
-  std::array<Queue, 3> queues_ ABSL_GUARDED_BY(mutex_);
+  std::array<Queue, 4> queues_ ABSL_GUARDED_BY(mutex_);
   // Paces take turns too.
   size_t next_pace_ ABSL_GUARDED_BY(mutex_) = 0;
   // Attempts in a row to connect that failed, and when to make the next.

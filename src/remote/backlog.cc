@@ -226,7 +226,7 @@ bool Backlog::MayIsolate(const Asked& asked) const {
 
 Millis Backlog::TimeoutFor(const Asked& asked) const {
   const bool last_resort = asked.size == 1 && asked.stage != kJoin && !MayIsolate(asked);
-  if (last_resort && !quick_) return judges_.timeout;
+  if (last_resort && pace_ == Pace::kStuck) return judges_.timeout;
   const auto usual = std::chrono::ceil<Millis>(lines_[asked.stage].quota.last_took());
   return std::min(std::max(kShortTimeout, 8 * usual), judges_.timeout);
 }
@@ -239,7 +239,7 @@ std::vector<Backlog::Fault> Backlog::Apply(const Answer& answer) {
   if (IsTransient(answer.error)) {
     ++setbacks_;
     holdup_ = HeldUpBy(SetbackCause(*judges_.shape->table, answer.error), holdup_);
-    if (answer.took > Quota::kAim) quick_ = false;
+    if (answer.took > Quota::kAim) pace_ = std::max(pace_, Pace::kSlow);
     // The server may have run out of memory for it.
     if (SqlState(answer.error).starts_with("53")) line.quota.Divide(asked.size, 2);
     return {};
@@ -253,7 +253,8 @@ std::vector<Backlog::Fault> Backlog::Apply(const Answer& answer) {
     return {};
   }
   const bool was_all = line.size() == asked.pairs.size() || asked.size < line.quota.size();
-  quick_ = answer.took <= 2 * Quota::kAim && was_all;
+  pace_ = answer.slow() || !was_all ? Pace::kSlow : Pace::kQuick;
+  if (answer.took > kShortTimeout) pace_ = Pace::kStuck;
   if (answer.took <= Quota::kAim) isolations_ = 0;
   line.quota.NoteAnswer(asked.size, answer.took, judges_.timeout / 2);
   if (asked.stage == kJoin) {
@@ -337,7 +338,7 @@ std::vector<Backlog::Fault> Backlog::Narrow(const Asked& asked, const Answer& an
     return {};
   }
   const bool timed_out = absl::IsDeadlineExceeded(answer.error);
-  quick_ = false;
+  pace_ = timed_out ? Pace::kStuck : Pace::kSlow;
   line.quota.Divide(asked.size, timed_out ? 8 : 2);
   if (asked.size > 1) return {};
   if (asked.stage == kJoin) {
@@ -353,6 +354,8 @@ std::vector<Backlog::Fault> Backlog::Narrow(const Asked& asked, const Answer& an
     ++isolations_;
     cause = absl::OkStatus();
   }
+  // Without the filter at fault, the rest may well be quick.
+  pace_ = Pace::kSlow;
   std::vector<Fault> faults;
   for (size_t place = 0; place < asked.pairs.size(); ++place) {
     if (asked.pairs[place].first == kNoImage) continue;

@@ -14,6 +14,7 @@
 #include "base/holdup.h"
 #include "filter/hit.h"
 #include "log/stretch.h"
+#include "pg/pool.h"
 #include "remote/question.h"
 #include "remote/quota.h"
 
@@ -88,8 +89,8 @@ class Backlog {
   int64_t first_open_event() const;
   // Of the question that is under way.
   bool asks_policy() const { return asked_->stage == kPolicy; }
-  // Whether the next question is likely to be answered quickly.
-  bool quick() const { return quick_; }
+  // How long the next question is likely to take. One of many counts as slow.
+  Pace pace() const { return pace_; }
   // Of questions in a row that have to be asked again later, and why the last one has to.
   int setbacks() const { return setbacks_; }
   const HoldupRef& holdup() const { return holdup_; }
@@ -163,7 +164,7 @@ class Backlog {
   uint64_t last_serial_ = 0;
   std::array<Line, kStages> lines_;
   std::optional<Asked> asked_;
-  bool quick_ = true;
+  Pace pace_ = Pace::kQuick;
   int setbacks_ = 0;
   // Slow filters that were singled out since a question was last answered quickly.
   int isolations_ = 0;

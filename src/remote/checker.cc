@@ -24,8 +24,7 @@ void Checker::Submit(const std::shared_ptr<CheckedBacklog>& checked) {
 void Checker::Enqueue(const std::shared_ptr<CheckedBacklog>& checked) {
   const Backlog& backlog = checked->backlog;
   Desk& desk = desks_[{backlog.judges().shape->table->id, checked->settings}];
-  desk.line(backlog.quick() ? Pace::kQuick : Pace::kSlow)
-      .queue.Push(backlog.first_open_event(), checked);
+  desk.line(backlog.pace()).queue.Push(backlog.first_open_event(), checked);
 }
 
 void Checker::Dispatch() {
@@ -34,32 +33,29 @@ void Checker::Dispatch() {
     if (const auto checked = later_.begin()->second.lock()) Enqueue(checked);
   }
   for (auto desk = desks_.begin(); desk != desks_.end();) {
-    bool idle = true;
-    for (const Pace pace : {Pace::kQuick, Pace::kSlow}) {
-      while (MaySend(desk->second, pace) && SendBatch(desk, pace)) {
+    for (const Pace pace : {Pace::kQuick, Pace::kSlow, Pace::kStuck}) {
+      const Line& line = desk->second.line(pace);
+      while (line.batches_out < MostBatchesOut(pace) && SendBatch(desk, pace)) {
       }
     }
-    for (const Line* line : {&desk->second.quick, &desk->second.slow}) {
-      idle = idle && line->queue.empty() && line->batches_out == 0;
-    }
+    const bool idle = std::ranges::all_of(desk->second.lines, [](const Line& line) {
+      return line.queue.empty() && line.batches_out == 0;
+    });
     desk = idle ? desks_.erase(desk) : std::next(desk);
   }
 }
 
 // Batches are made only when they can run, since nothing can overtake one that waits on the pool.
-// One table leaves a connection to the others, and its slow questions leave one to its quick ones.
-bool Checker::MaySend(const Desk& desk, Pace pace) const {
-  const size_t most = std::max<size_t>(pool_size_ - 1, 2);
-  const size_t most_slow = std::max<size_t>(most / 2, 1);
-  return pace == Pace::kSlow ? desk.slow.batches_out < most_slow
-                             : desk.quick.batches_out < most - most_slow;
+// A table has half of the pool for its quick questions, and a quarter for each other pace.
+size_t Checker::MostBatchesOut(Pace pace) const {
+  return std::max<size_t>(pool_size_ / (pace == Pace::kQuick ? 2 : 4), 1);
 }
 
 bool Checker::SendBatch(Desks::iterator desk, Pace pace) {
   Line& line = desk->second.line(pace);
   absl::flat_hash_set<int64_t>& events_out = desk->second.events_out;
   const auto may_go = [&](int64_t event) {
-    return pace == Pace::kSlow || !events_out.contains(event);
+    return pace != Pace::kQuick || !events_out.contains(event);
   };
   // The server may not get through them all, so those that nobody queues behind go first.
   Batch candidates;
@@ -129,6 +125,12 @@ void Checker::TakeAnswers(Desk& desk, Pace pace, const Batch& batch,
     if (!checked) continue;
     checked->backlog.Withdraw();
     line.queue.PutBack(batch[place].owner, checked);
+  }
+  // The others who wait for the same event are likely to be as slow. They leave the quick line, or
+  // each would delay the batch that it shares.
+  if (pace == Pace::kQuick && answers.ok() && answers->back().slow()) {
+    const int64_t event = batch[answered - 1].owner;
+    for (const Ref& ref : line.queue.Remove(event)) desk.line(Pace::kSlow).queue.Push(event, ref);
   }
   // A failure of the whole statement is nobody's fault.
   const Answer setback{.error = Restate(answers.status(), absl::StatusCode::kUnavailable,

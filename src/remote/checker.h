@@ -1,6 +1,7 @@
 #ifndef PGRT_REMOTE_CHECKER_H_
 #define PGRT_REMOTE_CHECKER_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -33,7 +34,8 @@ struct CheckedBacklog {
 //
 // Tables take turns on the pool. Within a table, the backlogs that wait for the same event share
 // one turn, so a change that thousands must be asked about does not delay a later one that concerns
-// a few. Backlogs that have been slow queue apart. For one thread at a time.
+// a few. Backlogs queue by their pace, so that bulk work waits for no question that hangs, and
+// quick work for neither. For one thread at a time.
 class Checker {
  public:
   Checker(Errands& errands, size_t pool_size, Monitor& monitor)
@@ -60,10 +62,9 @@ class Checker {
   // What can share a statement: one table's questions, of identities that set the same settings.
   using DeskKey = std::pair<int32_t, SettingNames>;
   struct Desk {
-    Line& line(Pace pace) { return pace == Pace::kQuick ? quick : slow; }
+    Line& line(Pace pace) { return lines[static_cast<size_t>(pace)]; }
 
-    Line quick;
-    Line slow;
+    std::array<Line, 3> lines;
     // An event has one quick batch out at most, in case its questions turn out to be slow.
     absl::flat_hash_set<int64_t> events_out;
   };
@@ -71,7 +72,7 @@ class Checker {
   using Batch = std::vector<Queue::Popped>;
 
   void Enqueue(const std::shared_ptr<CheckedBacklog>& checked);
-  bool MaySend(const Desk& desk, Pace pace) const;
+  size_t MostBatchesOut(Pace pace) const;
   // False if nothing was waiting that may go.
   bool SendBatch(Desks::iterator desk, Pace pace);
   void TakeAnswers(Desk& desk, Pace pace, const Batch& batch,

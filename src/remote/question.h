@@ -12,6 +12,7 @@
 #include "pg/result.h"
 #include "pg/statement.h"
 #include "remote/identity.h"
+#include "remote/quota.h"
 
 namespace pgrt::internal {
 
@@ -38,6 +39,8 @@ struct Question {
 
 // A plain value type.
 struct Answer {
+  bool slow() const { return took > 2 * Quota::kAim; }
+
   Micros took{0};
   // Sorted.
   std::vector<Pair> matches = {};
