@@ -1,0 +1,57 @@
+// A few wanted changes among very many of a table that nobody watches.
+
+#include "absl/strings/substitute.h"
+#include "isolation/isolation_stage.h"
+
+namespace pgrt::test {
+namespace {
+
+TEST_CASE_FIXTURE(IsolationStage,
+                  "wide rows among unwatched changes cost a few passes over the log") {
+  int noise_per_row = 0;
+  SUBCASE("little noise") { noise_per_row = 5; }
+  SUBCASE("much noise") { noise_per_row = 150; }
+  constexpr int kRows = 100;
+  db.CreateSubscribable("noise", "id int");
+  options.read_chunk_bytes = 40'000;
+  Open();
+  const Feeds feeds = {&consumer->Subscribe(R"({"table": "note"})")};
+  db.Run(absl::Substitute(R"(DO 'BEGIN
+    FOR n IN 1..$0 LOOP
+      INSERT INTO noise SELECT generate_series(1, $1);
+      INSERT INTO note VALUES (n, 1, repeat(''z'', 20000));
+    END LOOP; END')",
+                          kRows, noise_per_row));
+  RequireNotes(feeds, 1, kRows);
+  CHECK(device->statistics().pages_read >= kRows / 2);
+  CHECK(device->statistics().events_read == kRows);
+  CloseAndCount();
+  CHECK(LogRowsFetched() >= kRows);
+  CHECK(LogRowsFetched() < 6 * kRows * (noise_per_row + 1));
+}
+
+TEST_CASE_FIXTURE(IsolationStage,
+                  "clients that resume one by one do not scan other tables' changes") {
+  constexpr int kNoise = 10'000;
+  constexpr int kClients = 10;
+  db.CreateSubscribable("noise", "id int");
+  Open();
+  Feed& earlier = consumer->Subscribe(R"({"table": "note"})");
+  const std::string position = Must(earlier.subscription.position());
+  earlier.subscription = {};
+  db.Run(absl::Substitute(R"(INSERT INTO note VALUES (1);
+                             INSERT INTO noise SELECT generate_series(1, $0);
+                             INSERT INTO note VALUES (2))",
+                          kNoise));
+  for (int client = 0; client < kClients; ++client) {
+    RequireNotes({&consumer->Subscribe({.table = "note", .after = position})}, 1, 2);
+  }
+  RequireBystanderIsServed();
+  CloseAndCount();
+  CHECK(LogRowsFetched() >= 2 * kClients);
+  // A read looks at 2,000 changes before it turns to the table's own.
+  CHECK(LogRowsFetched() < (kClients + 1) * 2500);
+}
+
+}  // namespace
+}  // namespace pgrt::test
