@@ -26,6 +26,8 @@ enum class BatchKind : uint8_t {
   kGap = 3,     // The consumer's copy may be wrong, so refetch. Delivery goes on.
   kClosed = 4,  // The last batch of a subscription that was cancelled, dropped or shut down.
   kError = 5,   // The last batch of one that failed or was refused.
+  kReset = 6,   // Only to a live query: forget your rows. They follow again, as initial rows.
+  kMark = 7,    // No transaction is partly delivered at its position. See the spec's `marks`.
 };
 
 enum class GapReason : uint8_t {
@@ -49,7 +51,10 @@ class PGRT_EXPORT Item {
   std::string id() const;
   // As in SQL, with its schema.
   std::string_view table() const;
-  // The writer's transaction. Zero for an initial row.
+  // In a live query with `order_by`, of a row that arrives or changes: its place, from 0, once this
+  // item is applied.
+  std::optional<size_t> index() const;
+  // The writer's transaction. Zero for an initial row, and in a live query.
   uint64_t txid() const;
   // When the row was written or loaded, in microseconds since 1970 UTC.
   int64_t time_micros() const;

@@ -31,6 +31,24 @@ struct PGRT_EXPORT SubscriptionStatistics {
   std::string delay = {};
   int64_t delayed_ms = 0;
   int64_t unacknowledged_batches = 0;
+  // Of a live query: how it follows its own table at best. "refresh" runs it again, "narrow" asks
+  // Postgres for the changed rows alone, and "in_process" mostly asks nothing.
+  std::string level = {};
+};
+
+// A table whose changes can alter a live query's result. A plain value type.
+struct PGRT_EXPORT Dependency {
+  // An object whose keys are these members' names.
+  std::string ToJson() const;
+
+  // As in SQL, with its schema.
+  std::string table = {};
+  // "query" if the spec names it, or else "policy" or "view".
+  std::string through = {};
+  // Which of its changes cost the query anything: those that meet its "condition", those that
+  // "join" a row of the result, those that "concerns" ties to its identity, or all, for "nothing".
+  // With "refresh_ms", its changes are not followed.
+  std::string narrowed_by = {};
 };
 
 // A device's state at one moment. Counters run from its opening. A plain value type.
@@ -65,6 +83,16 @@ struct PGRT_EXPORT Statistics {
 
   // What has lasted for five heartbeats, and for a second at least.
   std::vector<Delay> delays = {};
+
+  // Distinct live queries, and the distinct rows that they hold.
+  int64_t live_queries = 0;
+  int64_t live_rows = 0;
+  int64_t live_bytes = 0;
+  // How often one was run whole, Postgres was asked for a few of its rows, and a change to it was
+  // worked out in process.
+  int64_t live_refreshes = 0;
+  int64_t live_lookups = 0;
+  int64_t live_decisions = 0;
 };
 
 enum class LogLevel : uint8_t { kInfo = 1, kWarning = 2, kError = 3 };

@@ -44,6 +44,12 @@ struct PGRT_EXPORT DeviceOptions {
   int64_t max_initial_loads = 4;
   // Connections shared by all other work but reading the live log and sending heartbeats.
   int64_t pool_size = 4;
+  // The most rows in one live query's result, and the most bytes in all of them together. A query
+  // that would pass either ends in `error`.
+  int64_t max_live_rows = 10000;
+  int64_t max_live_bytes = 1 << 30;
+  // The highest level at which live queries are served: 1 refresh, 2 narrow, 3 in process.
+  int64_t live_level = 3;
 };
 
 struct PGRT_EXPORT StreamOptions {

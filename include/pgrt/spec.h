@@ -19,8 +19,8 @@ enum class Op : uint8_t {
   kDelete = 3,
   kTruncate = 4,
   kInitial = 5,  // The row matched when the subscription began.
-  kEnter = 6,    // An update made the row match.
-  kLeave = 7,    // An update made the row stop matching.
+  kEnter = 6,    // An update made the row match. In a live query: it has come into the result.
+  kLeave = 7,    // An update made the row stop matching. In a live query: it has left the result.
 };
 
 // "insert", "update" and so on, as in JSON. The text is static and NUL-terminated.
@@ -59,6 +59,24 @@ struct PGRT_EXPORT SubscriptionSpec {
   std::string type = {};
   // Stored for the application: the text of a JSON object.
   std::string additional_data = {};
+
+  // Send a `mark` after the last batch of each window.
+  bool marks = false;
+  // A live query: a result, and then its differences. The members below imply it, and so does
+  // `_exists` in the condition. It implies `initial`.
+  bool live = false;
+  // JSON text, such as [{"created_at": "desc"}]. The key, ascending, breaks ties.
+  std::string order_by = {};
+  // Only the first so many rows. Needs `order_by`.
+  int64_t limit = 0;
+  // JSON text, such as {"group_by": ["status"], "count": true, "sum": ["points"]}.
+  std::string aggregate = {};
+  // JSON text, such as {"author": {"table": "users", "columns": ["name"]}}.
+  std::string include = {};
+  // The columns that identify a row, for a view or a table with no primary key.
+  std::vector<std::string> key = {};
+  // Also run the query this often: for the clock, and for tables that are not subscribable.
+  int64_t refresh_ms = 0;
 };
 
 }  // namespace pgrt

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -48,6 +49,11 @@ class PGRT_EXPORT Subscription {
   // Does nothing if it has ended.
   absl::Status Cancel();
 
+  // Changes a live query's `limit`. Only the difference is sent.
+  absl::Status SetLimit(int64_t limit);
+
+  // The tables that a live query reads. Empty for a feed, and until the spec has been accepted.
+  std::vector<Dependency> dependencies() const;
   // The position after everything acknowledged. It advances even while nothing matches.
   // Fails before the subscription is ready, and until `ready` is acknowledged after initial rows.
   absl::StatusOr<std::string> position() const;

@@ -22,6 +22,15 @@ std::string SubscriptionStatistics::ToJson() const {
       .String("delay", delay)
       .Integer("delayed_ms", delayed_ms)
       .Integer("unacknowledged_batches", unacknowledged_batches)
+      .String("level", level)
+      .Finish();
+}
+
+std::string Dependency::ToJson() const {
+  return internal::JsonObject()
+      .String("table", table)
+      .String("through", through)
+      .String("narrowed_by", narrowed_by)
       .Finish();
 }
 
@@ -46,6 +55,12 @@ std::string Statistics::ToJson() const {
       .Integer("rejections", rejections)
       .Integer("reconnects", reconnects)
       .Raw("delays", internal::DelaysJson(delays))
+      .Integer("live_queries", live_queries)
+      .Integer("live_rows", live_rows)
+      .Integer("live_bytes", live_bytes)
+      .Integer("live_refreshes", live_refreshes)
+      .Integer("live_lookups", live_lookups)
+      .Integer("live_decisions", live_decisions)
       .Finish();
 }
 
@@ -99,11 +114,11 @@ void Monitor::SetDelays(std::vector<Delay> delays) {
 
 Statistics Monitor::Read() const {
   const Lock lock(mutex_);
-  const Clock::time_point read_until = caught_up_at;
+  const Clock::time_point read_until = std::min(caught_up_at.load(), queries_caught_up_at.load());
   return {
       .connected = connected,
       .lag_ms = std::chrono::duration_cast<Millis>(Clock::now() - read_until).count(),
-      .subscriptions_behind = subscriptions_behind,
+      .subscriptions_behind = subscriptions_behind + queries_behind,
       .pages_read = pages_read,
       .catch_up_pages_read = catch_up_pages_read,
       .events_read = events_read,
@@ -116,6 +131,12 @@ Statistics Monitor::Read() const {
       .rejections = rejections,
       .reconnects = reconnects,
       .delays = delays_,
+      .live_queries = live_queries,
+      .live_rows = live_rows,
+      .live_bytes = live_bytes,
+      .live_refreshes = live_refreshes,
+      .live_lookups = live_lookups,
+      .live_decisions = live_decisions,
   };
 }
 

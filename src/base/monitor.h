@@ -45,6 +45,15 @@ class Monitor {
   Counter errors = 0;
   Counter rejections = 0;
   Counter reconnects = 0;
+  Counter live_queries = 0;
+  Counter live_rows = 0;
+  Counter live_bytes = 0;
+  Counter live_refreshes = 0;
+  Counter live_lookups = 0;
+  Counter live_decisions = 0;
+  // As `caught_up_at` and `subscriptions_behind`, for live queries. kNever while there are none.
+  std::atomic<Clock::time_point> queries_caught_up_at = kNever;
+  Counter queries_behind = 0;
 
  private:
   mutable Mutex mutex_;

@@ -17,7 +17,9 @@ class ItemView {
   ItemView(const Payload& payload, size_t index)
       : shape(*payload.shape),
         op(payload.items[index].op),
-        event(payload.page->events[payload.items[index].event]) {}
+        event(payload.page->events[payload.items[index].event]),
+        place(payload.places && op != Op::kLeave ? std::optional<size_t>((*payload.places)[index])
+                                                 : std::nullopt) {}
 
   // Null for a truncation. A `leave` shows only the old image, and an `enter` only the new one.
   const Image* row() const {
@@ -58,7 +60,7 @@ class ItemView {
       AppendJsonString(out, column);
       Append(out, ":", value);
     }
-    out += out.size() == start ? "null" : "}";
+    out += out.size() > start ? "}" : (shape.has_one_row ? "{}" : "null");
   }
 
   void AppendJson(std::string& out) const {
@@ -66,6 +68,7 @@ class ItemView {
     AppendJsonString(out, shape.table->name);
     if (event.xid != 0) Append(out, ",\"txid\":\"", event.xid, "\"");
     Append(out, ",\"time\":\"", FormatMicros(event.time_micros), "\"");
+    if (place) Append(out, ",\"index\":", *place);
     if (row() != nullptr) {
       AppendKey(out += ",\"key\":");
       AppendRow(out += ",\"row\":", *row());
@@ -80,6 +83,7 @@ class ItemView {
   const Shape& shape;
   const Op op;
   const Event& event;
+  const std::optional<size_t> place;
 
  private:
   template <typename Keep>
@@ -104,8 +108,8 @@ static_assert(std::ranges::forward_range<Batch>);
 using internal::ItemView;
 
 std::string_view BatchKindName(BatchKind kind) {
-  static constexpr std::string_view kNames[] = {"unknown", "ready",  "events",
-                                                "gap",     "closed", "error"};
+  static constexpr std::string_view kNames[] = {"unknown", "ready", "events", "gap",
+                                                "closed",  "error", "reset",  "mark"};
   const auto index = static_cast<size_t>(kind);
   return kNames[index < std::size(kNames) ? index : 0];
 }
@@ -119,6 +123,7 @@ std::string_view GapReasonName(GapReason reason) {
 Op Item::op() const { return payload_->items[index_].op; }
 std::string Item::id() const { return ItemView(*payload_, index_).event.PublicId(); }
 std::string_view Item::table() const { return payload_->shape->table->name; }
+std::optional<size_t> Item::index() const { return ItemView(*payload_, index_).place; }
 uint64_t Item::txid() const { return ItemView(*payload_, index_).event.xid; }
 int64_t Item::time_micros() const { return ItemView(*payload_, index_).event.time_micros; }
 

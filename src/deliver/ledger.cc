@@ -41,6 +41,17 @@ uint64_t Ledger::SendGap(PositionRef position) {
   return ++sent_;
 }
 
+uint64_t Ledger::SendResult(const PositionRef& cursor, const PositionRef& position) {
+  const uint64_t number = SendMark(cursor);
+  if (position) skip_through_ = position;
+  return number;
+}
+
+uint64_t Ledger::SendMark(const PositionRef& cursor) {
+  acknowledged_ = Acknowledged(cursor);
+  return ++sent_;
+}
+
 uint64_t Ledger::SendLast(const PositionRef& cursor, bool drop_outstanding) {
   acknowledged_ = Acknowledged(cursor);
   ended_ = true;
@@ -56,11 +67,12 @@ void Ledger::Acknowledge(uint64_t batch, const PositionRef& position) {
   if (position) acknowledged_ = position;
 }
 
-Ledger::Rejection Ledger::Reject(uint64_t batch, BatchKind kind, const PositionRef& position) {
-  // Acknowledging a rejected `ready` must not take initial rows with it.
-  const bool repeatable = kind == BatchKind::kReady
+Ledger::Rejection Ledger::Reject(uint64_t batch, BatchKind kind, const PositionRef& position,
+                                 bool can_start_over) {
+  // Acknowledging a rejected `ready` or `mark` must not take earlier batches with it.
+  const bool repeatable = kind == BatchKind::kReady || kind == BatchKind::kMark
                               ? settled_ + 1 < batch
-                              : kind == BatchKind::kEvents || kind == BatchKind::kGap;
+                              : kind != BatchKind::kClosed && kind != BatchKind::kError;
   if (batch <= settled_ || !repeatable) {
     Acknowledge(batch, position);
     return Rejection::kIgnored;
@@ -69,7 +81,7 @@ Ledger::Rejection Ledger::Reject(uint64_t batch, BatchKind kind, const PositionR
     settled_ = dropped_through_ = sent_ - 1;
     return Rejection::kAfterEnd;
   }
-  if (!acknowledged_) return Rejection::kOfInitialRows;
+  if (!acknowledged_ && !can_start_over) return Rejection::kOfInitialRows;
   DropOutstanding();
   rewinding_ = true;
   rejections_ = std::min<uint8_t>(rejections_, 60) + 1;

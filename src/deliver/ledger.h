@@ -49,14 +49,21 @@ class Ledger {
   // Any other gap, which moves it to `position`, or leaves it where it is for null. Requires that
   // it follows no cursor. Zero if the gap has to wait, as the subscription is rewinding.
   uint64_t SendGap(PositionRef position);
+  // A batch that brings a live query to `position`, or only part of the way for null.
+  uint64_t SendResult(const PositionRef& cursor, const PositionRef& position);
+  uint64_t SendMark(const PositionRef& cursor);
   uint64_t SendLast(const PositionRef& cursor, bool drop_outstanding);
 
   // `position` is the batch's, and may be null.
   void Acknowledge(uint64_t batch, const PositionRef& position);
-  Rejection Reject(uint64_t batch, BatchKind kind, const PositionRef& position);
+  // One that `can_start_over` needs no position to go back to.
+  Rejection Reject(uint64_t batch, BatchKind kind, const PositionRef& position,
+                   bool can_start_over = false);
 
   // It stops following a cursor that is at this position.
   void Leave(const PositionRef& cursor) { skip_through_ = Union(cursor, skip_through_); }
+  // A live query's result is the same there, so nothing has to be sent.
+  void MoveTo(PositionRef position) { skip_through_ = std::move(position); }
   // These require that it follows none. The first goes back to what it has acknowledged.
   void Rewind();
   void Restart(const PositionRef& position);

@@ -18,6 +18,12 @@ namespace pgrt::internal {
 
 class Stream;
 
+// What a live query's subscribers can find out about it. Immutable.
+struct QueryReport {
+  std::string level;
+  std::vector<Dependency> dependencies;
+};
+
 // One subscription as its stream and its consumer know it. There may be millions, so it is kept
 // small. Its stream does all that changes it.
 class Member {
@@ -43,7 +49,7 @@ class Member {
   const uint64_t number;
   // Null for a temporary one.
   const std::unique_ptr<const std::string> name;
-  // For the scheduler alone: where it keeps its own record of this member.
+  // For the thread that serves it alone: where that keeps its own record of this member.
   uint32_t seat = kNoSeat;
 
  private:
@@ -59,6 +65,9 @@ class Member {
     bool paused = false;
     // It was ended by `Subscription::Cancel`.
     bool cancelled = false;
+    // It is a live query, which the query runner serves instead of the scheduler.
+    bool live = false;
+    bool has_taken_ready = false;
   };
 
   // The stream's mutex guards these.
@@ -78,6 +87,8 @@ struct Hub {
   // Those whose wishes have changed. The scheduler waits here, and is also woken when a full stream
   // has room again.
   Inbox<MemberRef> changed;
+  // The same for live queries and their runner.
+  Inbox<MemberRef> changed_queries;
   Monitor monitor;
 };
 

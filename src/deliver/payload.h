@@ -30,6 +30,8 @@ struct Payload {
   PageRef page = {};
   ShapeRef shape = {};
   absl::InlinedVector<Item, 2> items = {};
+  // Of an ordered live query: each item's `index`.
+  std::unique_ptr<const std::vector<uint32_t>> places = {};
   // Of `ready`, if it has one.
   std::unique_ptr<const std::string> warning = {};
 };

@@ -40,7 +40,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // ---- Members: stream_members.cc. See `Subscription`. ----
 
   // It stays alive until `Forget`.
-  absl::StatusOr<MemberRef> Enroll(uint64_t tag, const std::string& name, bool silent);
+  absl::StatusOr<MemberRef> Enroll(uint64_t tag, const SubscriptionSpec& spec, bool silent);
   // False if it has ended without a last batch, so that the blocking call has to report that.
   bool Accept(Member& member, MatchMode mode);
   MemberRef Retain(const Member& member) const;
@@ -96,7 +96,29 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Sends a gap and moves it to `position`, or leaves it where it is for null.
   void SendGap(Member& member, GapReason reason, PositionRef position);
 
+  // ---- Live queries: stream_queries.cc. ----
+
+  absl::Status SetLimit(Member& member, int64_t limit);
+  // The spec's, or what `SetLimit` has made of it. Zero for none.
+  int64_t LimitOf(const Member& member) const;
+  void SetReport(const Member& member, std::shared_ptr<const QueryReport> report);
+  std::vector<Dependency> DependenciesOf(const Member& member) const;
+  // Whether the consumer has been handed `ready`, rather than it being dropped from the queue.
+  bool HasTakenReady(const Member& member) const;
+  // Queues all the batches that bring the member to `position`, or returns false if it can take
+  // none now. It then follows `cursor`, which may be null, and must not be ahead of `position`.
+  bool SendResult(Member& member, std::span<const PayloadRef> batches, const PositionRef& position,
+                  const Cursor* cursor);
+  // Requires that the member has been sent all up to the position of the mark, and no more.
+  void SendMark(Member& member, PayloadRef mark);
+
  private:
+  struct QueryState {
+    int64_t limit = 0;
+    bool ordered = false;
+    std::shared_ptr<const QueryReport> report = {};
+  };
+
   Stream(const StreamOptions& options, std::shared_ptr<Hub> hub)
       : options_(options),
         hub_(std::move(hub)),
@@ -151,6 +173,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::vector<MemberRef> members_ ABSL_GUARDED_BY(mutex_);
   int64_t active_members_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<const Member*, HoldupRef> holdups_ ABSL_GUARDED_BY(mutex_);
+  // Apart from the members, so that feeds do not pay for it.
+  absl::flat_hash_map<const Member*, QueryState> queries_ ABSL_GUARDED_BY(mutex_);
   absl::Status final_ ABSL_GUARDED_BY(mutex_);
 };
 

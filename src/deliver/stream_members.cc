@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "deliver/stream.h"
+#include "spec/live_spec.h"
 
 namespace pgrt::internal {
 
@@ -17,11 +18,14 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Create(const StreamOptions& opti
   return stream;
 }
 
-absl::StatusOr<MemberRef> Stream::Enroll(uint64_t tag, const std::string& name, bool silent) {
-  auto member = std::make_shared<Member>(shared_from_this(), tag, hub_->next_number++, name);
+absl::StatusOr<MemberRef> Stream::Enroll(uint64_t tag, const SubscriptionSpec& spec, bool silent) {
+  auto member = std::make_shared<Member>(shared_from_this(), tag, hub_->next_number++, spec.name);
+  const bool live = IsLive(spec);
   const Lock lock(mutex_);
   PGRT_RETURN_IF_ERROR(final_);
   StateOf(*member).silent = silent;
+  StateOf(*member).live = live;
+  if (live) queries_[member.get()] = {spec.limit, !spec.order_by.empty()};
   member->place_in_stream_ = static_cast<uint32_t>(members_.size());
   members_.push_back(member);
   ++active_members_;
@@ -47,6 +51,7 @@ void Stream::Forget(Member& member) {
   // It may hold the last reference to this stream, so it is dropped after the lock.
   MemberRef forgotten;
   const Lock lock(mutex_);
+  if (StateOf(member).live) queries_.erase(&member);
   const uint32_t place = member.place_in_stream_;
   members_.back()->place_in_stream_ = place;
   std::swap(members_[place], members_.back());
@@ -111,7 +116,8 @@ void Stream::EndLocked(Member& member, const absl::Status& status, bool drop_que
 
 void Stream::NoteChangedWishes(const Member& member) {
   may_load_.NotifyAll();
-  hub_->changed.Post(MemberRef(members_[member.place_in_stream_]));
+  Inbox<MemberRef>& inbox = StateOf(member).live ? hub_->changed_queries : hub_->changed;
+  inbox.Post(MemberRef(members_[member.place_in_stream_]));
 }
 
 Wishes Stream::WishesOf(const Member& member) const {
@@ -153,6 +159,9 @@ SubscriptionStatistics Stream::StatisticsOf(const Member& member) const {
   const Member::State& state = StateOf(member);
   SubscriptionStatistics statistics{.unacknowledged_batches =
                                         static_cast<int64_t>(state.ledger.unacknowledged())};
+  const auto query = queries_.find(&member);
+  if (query != queries_.end() && query->second.report)
+    statistics.level = query->second.report->level;
   const auto own = holdups_.find(&member);
   HoldupRef holdup = own != holdups_.end() ? own->second : nullptr;
   if (!holdup && state.cursor != nullptr) holdup = state.cursor->holdup();

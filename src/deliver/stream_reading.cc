@@ -106,6 +106,10 @@ Batch Stream::Pop() {
     Prefetch(queue_[kPrefetchDistance].payload.get());
   }
   auto entry = queue_.Pop();
+  if (entry.payload->kind == BatchKind::kReady) {
+    Member::State& state = StateOf(*entry.recipient);
+    state.has_taken_ready = state.has_taken_ready || !state.ledger.IsDropped(entry.number);
+  }
   if (queue_.empty() && final_.ok()) {
     readable_->Clear();
     raised_ = false;
@@ -113,6 +117,7 @@ Batch Stream::Pop() {
   if (full_.load(std::memory_order_relaxed) && !queue_.full()) {
     full_ = false;
     hub_->changed.Wake();
+    hub_->changed_queries.Wake();
     may_load_.NotifyAll();
   }
   return {std::move(entry.recipient), std::move(entry.payload), entry.number};
@@ -121,9 +126,10 @@ Batch Stream::Pop() {
 bool Stream::SkipDropped() {
   while (!queue_.empty()) {
     const auto& entry = queue_[0];
-    const Ledger& ledger = StateOf(*entry.recipient).ledger;
-    if (!ledger.IsDropped(entry.number) ||
-        (entry.payload->kind == BatchKind::kReady && !ledger.ended())) {
+    const Member::State& state = StateOf(*entry.recipient);
+    // A live query is sent `ready` anew, after its rows.
+    if (!state.ledger.IsDropped(entry.number) ||
+        (entry.payload->kind == BatchKind::kReady && !state.ledger.ended() && !state.live)) {
       return true;
     }
     Pop();
@@ -142,7 +148,7 @@ void Stream::SettleLocked(const Batch& batch, bool acknowledge) {
     return;
   }
   const Ledger::Rejection rejection =
-      ledger.Reject(batch.sequence_, payload.kind, payload.position);
+      ledger.Reject(batch.sequence_, payload.kind, payload.position, StateOf(member).live);
   if (rejection != Ledger::Rejection::kIgnored) ++hub_->monitor.rejections;
   if (rejection == Ledger::Rejection::kRewinding) {
     holdups_.try_emplace(&member, HeldUpBy("the consumer rejects batches, which are sent again"));

@@ -49,6 +49,14 @@ absl::Status Subscription::Cancel() {
   return absl::OkStatus();
 }
 
+absl::Status Subscription::SetLimit(int64_t limit) {
+  return member_ ? member_->stream->SetLimit(*member_, limit) : EmptyHandle();
+}
+
+std::vector<Dependency> Subscription::dependencies() const {
+  return member_ ? member_->stream->DependenciesOf(*member_) : std::vector<Dependency>();
+}
+
 absl::StatusOr<std::string> Subscription::position() const {
   if (!member_) return EmptyHandle();
   const internal::PositionRef position = member_->stream->PositionOf(*member_);

@@ -13,7 +13,7 @@ absl::StatusOr<internal::MemberRef> StartSubscriber(const std::shared_ptr<intern
                                                     bool wait) {
   if (!engine) return absl::CancelledError("the device is closed");
   auto request = std::make_unique<internal::Request>(internal::Request{.spec = spec});
-  PGRT_ASSIGN_OR_RETURN(internal::MemberRef member, stream.Enroll(tag, spec.name, wait));
+  PGRT_ASSIGN_OR_RETURN(internal::MemberRef member, stream.Enroll(tag, spec, wait));
   request->member = member;
   if (wait) {
     PGRT_RETURN_IF_ERROR(engine->SubmitAndWait(std::move(request)));

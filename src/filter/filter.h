@@ -68,6 +68,8 @@ struct Shape {
   std::vector<std::string> fields;
   std::vector<std::string> columns;
   bool delivers_all = true;
+  // Of an aggregate without groups, whose key is empty rather than unknown.
+  bool has_one_row = false;
   absl::flat_hash_set<std::string> delivered;
 
   Query condition_query;

@@ -1,6 +1,7 @@
 #include "spec/condition.h"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -11,8 +12,8 @@ namespace pgrt::internal {
 namespace {
 
 constexpr std::string_view kOperatorNames[] = {
-    "",     "_and", "_or",  "_not",  "_eq",    "_neq",      "_gt",      "_gte",     "_lt",
-    "_lte", "_in",  "_nin", "_like", "_ilike", "_contains", "_is_null", "_is_null",
+    "",     "_and", "_or",  "_not",  "_eq",    "_neq",      "_gt",     "_gte",     "_lt",
+    "_lte", "_in",  "_nin", "_like", "_ilike", "_contains", "_exists", "_is_null", "_is_null",
 };
 
 // kAll if there is no such operator.
@@ -20,6 +21,13 @@ Operator OperatorNamed(std::string_view name) {
   const auto* found = std::find(std::begin(kOperatorNames), std::end(kOperatorNames), name);
   if (found == std::end(kOperatorNames)) return Operator::kAll;
   return static_cast<Operator>(found - std::begin(kOperatorNames));
+}
+
+// Otherwise it is a condition on a column that happens to be called _exists.
+bool IsRelation(const Json& json) {
+  const auto is_operator = [](const Json& member) { return member.key.starts_with('_'); };
+  return json.is(Json::Type::kObject) &&
+         (json.items.empty() || !std::all_of(json.items.begin(), json.items.end(), is_operator));
 }
 
 class ConditionParser {
@@ -36,6 +44,9 @@ class ConditionParser {
       if (op != Operator::kAll && IsLogical(op)) {
         all.children.push_back({.op = op});
         PGRT_RETURN_IF_ERROR(ParseLogical(member, depth + 1, all.children.back()));
+      } else if (op == Operator::kExists && IsRelation(member)) {
+        PGRT_RETURN_IF_ERROR(
+            AddTerm({.op = op, .operands = {member}, .relation = relations_++}, all));
       } else {
         PGRT_RETURN_IF_ERROR(ParseColumn(member, all));
       }
@@ -66,10 +77,10 @@ class ConditionParser {
     }
     for (Json& operand : member.items) {
       const Operator op = OperatorNamed(operand.key);
-      if (IsLogical(op)) {
+      if (IsLogical(op) || op == Operator::kExists) {
         const std::span<const std::string_view> names(kOperatorNames);
         return Invalid("unknown operator ", JsonString(operand.key), " on ", JsonString(key),
-                       "; use one of ", Join(names.subspan(4, names.size() - 5), " "));
+                       "; use one of ", Join(names.subspan(4, names.size() - 7), " "), " _is_null");
       }
       PGRT_RETURN_IF_ERROR(ParseOperand(key, op, operand, all));
     }
@@ -115,11 +126,17 @@ class ConditionParser {
   }
 
   size_t terms_ = 0;
+  uint32_t relations_ = 0;
 };
 
 }  // namespace
 
 std::string_view OperatorName(Operator op) { return kOperatorNames[static_cast<size_t>(op)]; }
+
+bool Condition::HasRelations() const {
+  return op == Operator::kExists ||
+         std::any_of(children.begin(), children.end(), std::mem_fn(&Condition::HasRelations));
+}
 
 absl::StatusOr<Condition> Condition::Parse(std::string_view json) {
   Condition all;

@@ -27,6 +27,7 @@ enum class Operator : uint8_t {
   kLike,
   kIlike,
   kContains,
+  kExists,  // It has neither children nor a column.
   kIsNull,
   kIsNotNull,
 };
@@ -44,12 +45,16 @@ struct Condition {
   // Empty text matches every row.
   static absl::StatusOr<Condition> Parse(std::string_view json);
 
+  bool HasRelations() const;
+
   Operator op = Operator::kAll;
   // Of a logical operator. Those of any but kAll are all kAll.
   std::vector<Condition> children = {};
   // Of any other: the column as it was spelled, and one operand or a list's items.
   std::string key = {};
   std::vector<Json> operands = {};
+  // Of kExists, whose operand is a relation: how many of those come before it in the condition.
+  uint32_t relation = 0;
 };
 
 }  // namespace pgrt::internal

@@ -2,6 +2,7 @@
 #define PGRT_SPEC_LIMITS_H_
 
 #include <cstddef>
+#include <cstdint>
 
 namespace pgrt::internal {
 
@@ -12,6 +13,14 @@ inline constexpr size_t kMaxConditionTerms = 1000;
 inline constexpr size_t kMaxSettings = 1000;
 // Of any list in a spec.
 inline constexpr size_t kMaxListLength = 10000;
+// Of a live query: levels of `_exists` and `include`, and how many of them in all.
+inline constexpr int kMaxRelationDepth = 5;
+inline constexpr size_t kMaxRelations = 32;
+// In any one of `order_by`, `group_by`, an aggregate function or an include's `columns`.
+inline constexpr size_t kMaxColumnsNamed = 200;
+inline constexpr int64_t kMaxRefreshMillis = 24 * 3600 * 1000;
+// Postgres cuts longer names short.
+inline constexpr size_t kMaxIdentifierBytes = 63;
 // Of a device's id or a subscription's name.
 inline constexpr size_t kMaxNameBytes = 255;
 

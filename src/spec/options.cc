@@ -40,6 +40,9 @@ constexpr Option<DeviceOptions> kDeviceOptions[] = {
     {"initial_timeout_ms", &DeviceOptions::initial_timeout_ms},
     {"max_initial_loads", &DeviceOptions::max_initial_loads, 256},
     {"pool_size", &DeviceOptions::pool_size, 256},
+    {"max_live_rows", &DeviceOptions::max_live_rows, 10'000'000},
+    {"max_live_bytes", &DeviceOptions::max_live_bytes, int64_t{1} << 40},
+    {"live_level", &DeviceOptions::live_level, 3},
 };
 constexpr Option<StreamOptions> kStreamOptions[] = {
     {"max_queued_items", &StreamOptions::max_queued_items, int64_t{1} << 40},

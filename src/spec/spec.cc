@@ -24,11 +24,24 @@ constexpr SpecMember<std::string> kTextMembers[] = {
 constexpr SpecMember<std::string> kObjectMembers[] = {
     {"condition", &SubscriptionSpec::condition},
     {"additional_data", &SubscriptionSpec::additional_data},
+    {"order_by", &SubscriptionSpec::order_by},
+    {"aggregate", &SubscriptionSpec::aggregate},
+    {"include", &SubscriptionSpec::include},
+};
+constexpr SpecMember<bool> kFlagMembers[] = {
+    {"initial", &SubscriptionSpec::initial},
+    {"marks", &SubscriptionSpec::marks},
+    {"live", &SubscriptionSpec::live},
+};
+constexpr SpecMember<int64_t> kNumberMembers[] = {
+    {"limit", &SubscriptionSpec::limit},
+    {"refresh_ms", &SubscriptionSpec::refresh_ms},
 };
 constexpr SpecMember<std::vector<std::string>> kListMembers[] = {
     {"conditions_params", &SubscriptionSpec::conditions_params},
     {"fields", &SubscriptionSpec::fields},
     {"columns", &SubscriptionSpec::columns},
+    {"key", &SubscriptionSpec::key},
 };
 
 bool IsScalar(const Json& json) {
@@ -99,14 +112,23 @@ absl::Status ReadSpecMember(const Json& member, SubscriptionSpec& spec) {
   }
   if (member.key == "ops") return absent ? absl::OkStatus() : ReadOps(member, spec.ops);
   if (member.key == "settings") return absent ? absl::OkStatus() : ReadSettings(member, spec);
-  if (member.key == "initial") {
-    if (!absent && !member.is(Json::Type::kBool)) return Invalid("initial must be true or false");
-    spec.initial = member.is_true();
+  for (const auto& flag : kFlagMembers) {
+    if (member.key != flag.first) continue;
+    if (!absent && !member.is(Json::Type::kBool))
+      return Invalid(member.key, " must be true or false");
+    spec.*flag.second = member.is_true();
     return absl::OkStatus();
+  }
+  for (const auto& number : kNumberMembers) {
+    if (member.key != number.first) continue;
+    spec.*number.second = member.is(Json::Type::kNumber) ? member.integer() : 0;
+    if (absent || spec.*number.second > 0) return absl::OkStatus();
+    return Invalid(member.key, " must be a whole number, 1 or more");
   }
   return Invalid("unknown spec key ", JsonString(member.key),
                  "; the keys are table, ops, condition, conditions_sql, conditions_params, fields, "
-                 "columns, initial, after, name, role, settings, type and additional_data");
+                 "columns, initial, after, name, role, settings, type, additional_data, marks, "
+                 "live, order_by, limit, aggregate, include, key and refresh_ms");
 }
 
 }  // namespace
@@ -161,7 +183,12 @@ std::string SubscriptionSpec::ToJson() const {
     const std::vector<std::string>& texts = this->*list.second;
     if (!texts.empty()) object.Raw(list.first, internal::JsonStrings(texts));
   }
-  if (initial) object.Bool("initial", true);
+  for (const auto& flag : internal::kFlagMembers) {
+    if (this->*flag.second) object.Bool(flag.first, true);
+  }
+  for (const auto& number : internal::kNumberMembers) {
+    if (this->*number.second != 0) object.Integer(number.first, this->*number.second);
+  }
   if (!settings.empty()) {
     internal::JsonObject values;
     for (const auto& setting : settings) values.String(setting.first, setting.second);

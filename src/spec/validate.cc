@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/status.h"
 #include "spec/limits.h"
+#include "spec/live_spec.h"
 
 namespace pgrt::internal {
 namespace {
@@ -14,11 +15,12 @@ absl::Status ValidateTexts(const SubscriptionSpec& spec) {
     bytes += text.size();
     storable = storable && IsStorableText(text);
   };
-  for (const std::string* text : {&spec.table, &spec.condition, &spec.conditions_sql, &spec.name,
-                                  &spec.role, &spec.type, &spec.additional_data}) {
+  for (const std::string* text :
+       {&spec.table, &spec.condition, &spec.conditions_sql, &spec.name, &spec.role, &spec.type,
+        &spec.additional_data, &spec.order_by, &spec.aggregate, &spec.include}) {
     add(*text);
   }
-  for (const auto* list : {&spec.conditions_params, &spec.fields, &spec.columns}) {
+  for (const auto* list : {&spec.conditions_params, &spec.fields, &spec.columns, &spec.key}) {
     if (list->size() > kMaxListLength) {
       return Invalid("a list in the spec has more items than the limit of ", kMaxListLength);
     }
@@ -40,7 +42,8 @@ absl::Status ValidateTexts(const SubscriptionSpec& spec) {
 absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
   PGRT_RETURN_IF_ERROR(ValidateTexts(spec));
   if (spec.table.empty()) return Invalid("the spec needs a table, such as \"app.contacts\"");
-  if (spec.initial && !spec.after.empty()) {
+  const bool live = IsLive(spec);
+  if (spec.initial && !spec.after.empty() && !live) {
     return Invalid("initial and after exclude each other; resume with after alone");
   }
   if (spec.conditions_sql.empty() && !spec.conditions_params.empty()) {
@@ -68,7 +71,9 @@ absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
     if (!data.ok()) return Invalid("bad additional_data: ", Message(data.status()));
     if (!data->is(Json::Type::kObject)) return Invalid("additional_data must be a JSON object");
   }
-  return Condition::Parse(spec.condition);
+  PGRT_ASSIGN_OR_RETURN(Condition condition, Condition::Parse(spec.condition));
+  if (live) PGRT_RETURN_IF_ERROR(LiveSpec::Parse(spec, condition).status());
+  return condition;
 }
 
 }  // namespace pgrt::internal
