@@ -60,6 +60,7 @@ core_sources = files(
   'schedule/live_reader.cc',
   'schedule/load_jobs.cc',
   'schedule/loader.cc',
+  'schedule/marker.cc',
   'schedule/pump.cc',
   'schedule/reviewer.cc',
   'schedule/roster.cc',

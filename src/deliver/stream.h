@@ -109,8 +109,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // none now. It then follows `cursor`, which may be null, and must not be ahead of `position`.
   bool SendResult(Member& member, std::span<const PayloadRef> batches, const PositionRef& position,
                   const Cursor* cursor);
-  // Requires that the member has been sent all up to the position of the mark, and no more.
-  void SendMark(Member& member, PayloadRef mark);
+  // Requires that the member has been sent all up to the position of the mark, and no more. False
+  // if it can take none now.
+  bool SendMark(Member& member, PayloadRef mark);
 
  private:
   struct QueryState {

@@ -63,13 +63,14 @@ bool Stream::SendResult(Member& member, std::span<const PayloadRef> batches,
   return true;
 }
 
-void Stream::SendMark(Member& member, PayloadRef mark) {
+bool Stream::SendMark(Member& member, PayloadRef mark) {
   const Lock lock(mutex_);
   Member::State& state = StateOf(member);
-  if (state.ledger.rewinding() || state.ledger.ended()) return;
+  if (state.paused || state.ledger.rewinding() || state.ledger.ended()) return false;
   const uint64_t number = state.ledger.SendMark(CursorOf(state));
   Push(member, std::move(mark), number);
   Announce();
+  return true;
 }
 
 }  // namespace pgrt::internal

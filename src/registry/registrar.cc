@@ -292,7 +292,7 @@ void Registrar::Conclude(Attempt& attempt) {
     }
     on_registered_({request.member, std::move(attempt.filter), std::move(attempt.viewer),
                     member.name ? std::move(attempt.row_id) : std::string(),
-                    request.purpose == Purpose::kRecompile});
+                    request.purpose == Purpose::kRecompile, request.spec.marks});
   }
   if (request.reply) request.reply->set_value(absl::OkStatus());
 }

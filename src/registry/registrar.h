@@ -56,6 +56,7 @@ struct Registration {
   // Of a permanent one that has just attached.
   std::string row_id;
   bool recompiled = false;
+  bool marks = false;
 };
 
 // The thread that turns specs into subscribers. It takes all requests that are waiting, so they

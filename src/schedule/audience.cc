@@ -97,6 +97,12 @@ void Audience::Sweep() {
   }
 }
 
+bool Audience::SharesStreamWith(const Audience& other) const {
+  return std::any_of(members_by_stream_.begin(), members_by_stream_.end(), [&](const auto& entry) {
+    return other.members_by_stream_.contains(entry.first);
+  });
+}
+
 bool Audience::AllStreamsAreFull() const {
   return size_ > 0 && std::all_of(members_by_stream_.begin(), members_by_stream_.end(),
                                   [](const auto& entry) { return entry.first->full(); });

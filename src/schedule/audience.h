@@ -90,6 +90,7 @@ class Audience {
   bool has_cohort_that_always_asks() const { return always_asking_ > 0; }
   // Whether no member's stream could take a batch now.
   bool AllStreamsAreFull() const;
+  bool SharesStreamWith(const Audience& other) const;
 
   // The members of the cohorts that `choose` accepts, and all of them.
   template <typename Choose>

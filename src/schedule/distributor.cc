@@ -1,6 +1,7 @@
 #include "schedule/distributor.h"
 
 #include "base/prefetch.h"
+#include "schedule/marker.h"
 
 namespace pgrt::internal {
 
@@ -23,6 +24,9 @@ void Distributor::Add(const Group& group, std::span<const Hit* const> hits) {
     if (built_for == nullptr || *built_for != skip) {
       payloads = builder_.Build(shape, access, hits, skip, ending);
       built_for = &skip;
+    }
+    if (lane_.kind.marks && !payloads.empty()) {
+      Marker::NoteSending(lane_, *member, *slice_.from, payloads.back()->position);
     }
     for (const PayloadRef& payload : payloads) {
       ParcelsFor(member->stream.get()).push_back({member, payload});

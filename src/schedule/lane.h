@@ -13,12 +13,22 @@
 namespace pgrt::internal {
 
 // Only lanes of one kind share pages. Filters that must be tried on every change are kept apart, so
-// that their cost does not delay those that the index finds.
+// that their cost does not delay those that the index finds. So are feeds with marks, which wait
+// for other tables.
 struct LaneKind {
   auto operator<=>(const LaneKind&) const = default;
 
   int32_t table = 0;
   bool indexed = false;
+  bool marks = false;
+};
+
+// The `mark` that is due to a member who has been sent something since its last one.
+struct OwedMark {
+  // It has been sent nothing beyond this.
+  PositionRef sent;
+  // It has missed a round of marks, and gets its own at the first chance.
+  bool overdue = false;
 };
 
 // Subscribers of one table who move through its changes together. For the scheduler's thread alone.
@@ -30,7 +40,7 @@ struct Lane : std::enable_shared_from_this<Lane> {
   bool at_rest() const {
     return queue.attached() && queue.empty() && queue.held_slices() == 0 && !review.due &&
            !review.has_ending_shapes && audience.new_shapes.empty() && !audience.needs_sweep() &&
-           audience.size() > 0 && !may_merge && !pumping.holdup;
+           audience.size() > 0 && !may_merge && !pumping.holdup && owed_marks.empty();
   }
 
   const LaneKind kind;
@@ -61,6 +71,9 @@ struct Lane : std::enable_shared_from_this<Lane> {
     Clock::time_point retry_at;
     HoldupRef holdup;
   } reading;
+
+  // For `Marker`. `Roster` adds those who come, and removes those who go.
+  absl::flat_hash_map<Member*, OwedMark> owed_marks;
 
   // For `Reviewer`.
   struct {

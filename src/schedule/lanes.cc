@@ -82,7 +82,7 @@ void Lanes::Place(std::vector<Member*> members) {
   for (Member* member : members) {
     const Filter& filter = roster_[*member].filter;
     const Table& table = *filter.shape->table;
-    const LaneKind kind{table.id, IsIndexed(filter)};
+    const LaneKind kind{table.id, IsIndexed(filter), roster_[*member].marks};
     const PositionRef position = member->skip_through();
     Lane* lane = Find(kind, *position);
     if (lane == nullptr && position->Covers(*live_)) {

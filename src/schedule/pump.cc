@@ -93,7 +93,7 @@ bool Pump::Tend(Lane& lane) {
                             : WhyBehind(lane));
   } else {
     SetHoldup(lane, WhyBehind(lane));
-    return !lane.queue.empty();
+    return !lane.queue.empty() && !marker_.Holds(lane);
   }
   return false;
 }

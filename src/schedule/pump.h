@@ -6,6 +6,7 @@
 #include "base/holdup.h"
 #include "registry/context.h"
 #include "schedule/lanes.h"
+#include "schedule/marker.h"
 #include "schedule/reviewer.h"
 #include "schedule/router.h"
 
@@ -15,8 +16,14 @@ namespace pgrt::internal {
 // scheduler's thread alone.
 class Pump {
  public:
-  Pump(const Context& context, Roster& roster, Lanes& lanes, Reviewer& reviewer, Router& router)
-      : context_(context), roster_(roster), lanes_(lanes), reviewer_(reviewer), router_(router) {}
+  Pump(const Context& context, Roster& roster, Lanes& lanes, Reviewer& reviewer, Router& router,
+       const Marker& marker)
+      : context_(context),
+        roster_(roster),
+        lanes_(lanes),
+        reviewer_(reviewer),
+        router_(router),
+        marker_(marker) {}
 
   // Matches a slice for every lane whose last one was quick, and for others in turn until `budget`
   // is spent. Returns when there will be more to do, as far as time decides that.
@@ -39,6 +46,7 @@ class Pump {
   Lanes& lanes_;
   Reviewer& reviewer_;
   Router& router_;
+  const Marker& marker_;
   Clock::time_point next_due_ = kNever;
 };
 

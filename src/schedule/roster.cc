@@ -31,7 +31,8 @@ void Roster::Admit(Registration registration) {
   subscriber = {.member = &member,
                 .viewer = std::move(registration.viewer),
                 .filter = std::move(registration.filter),
-                .ticket = {}};
+                .ticket = {},
+                .marks = registration.recompiled ? subscriber.marks : registration.marks};
   Note(member, Occasion::kReleased);
 }
 
@@ -94,7 +95,11 @@ void Roster::Place(Member& member, Lane& lane) {
   const SubscriberState next = NextState(subscriber.state, Occasion::kPlaced, wishes);
   Enter(subscriber, next, wishes);
   if (next != SubscriberState::kFollowing) return;
+  // One that comes from no lane may have had `ready`, a gap, or part of a transaction.
+  const bool owed_mark = subscriber.marks && (subscriber.lane == nullptr ||
+                                              subscriber.lane->owed_marks.contains(&member));
   LeaveLane(subscriber);
+  if (owed_mark) lane.owed_marks[&member] = {member.skip_through()};
   subscriber.lane = &lane;
   subscriber.ticket = lane.audience.Add(member, std::exchange(subscriber.filter, {}),
                                         subscriber.viewer, subscriber.isolated);
@@ -102,6 +107,7 @@ void Roster::Place(Member& member, Lane& lane) {
 
 void Roster::LeaveLane(Subscriber& subscriber) {
   if (subscriber.lane == nullptr) return;
+  if (subscriber.marks) subscriber.lane->owed_marks.erase(subscriber.member);
   Audience& audience = std::exchange(subscriber.lane, nullptr)->audience;
   if (subscriber.state != SubscriberState::kEnded) {
     const Filter& shared = audience.group(subscriber.ticket.group).filter;

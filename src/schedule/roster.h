@@ -35,6 +35,8 @@ class Roster {
     bool had_second_chance = false;
     // It gets a gap once it has been compiled again.
     bool access_changed = false;
+    // The spec's.
+    bool marks = false;
   };
 
   Roster(Registrar& registrar, Checkpoints& checkpoints)

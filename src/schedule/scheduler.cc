@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kNewsAtOnce = 5000;
 // Matching gets this long between two reads, or as long as a read takes if that is more.
 constexpr Millis kShortestMatchingTurn{2};
+// Marks wait this long for other subscribers' changes, or for the poll interval if that is more.
+constexpr Millis kShortestWaitForMarks{100};
 
 }  // namespace
 
@@ -31,7 +33,9 @@ Scheduler::Scheduler(Services services, const PositionRef& now)
       catch_up_(context_, reader_, errands_, roster_, lanes_, live_),
       reviewer_(context_, services_.access, errands_, roster_, lanes_),
       router_(context_, checker_, roster_),
-      pump_(context_, roster_, lanes_, reviewer_, router_),
+      marker_(roster_, lanes_,
+              std::max(kShortestWaitForMarks, Millis(context_.options.poll_interval_ms))),
+      pump_(context_, roster_, lanes_, reviewer_, router_, marker_),
       loader_(context_, errands_, roster_) {
   checkpoints_.BeginEpoch(now);
 }
@@ -83,9 +87,11 @@ Clock::time_point Scheduler::Turn() {
   if (Clock::now() >= retry_at_) NoteOutcome(Read());
 
   std::vector<Lane*> lanes = LanesWithWork();
+  marker_.BeginRound();
   Clock::time_point next_turn =
       pump_.Turn(lanes, std::max<Clock::duration>(kShortestMatchingTurn, live_.last_took()));
   lanes = LanesWithWork();
+  next_turn = std::min(next_turn, marker_.EndRound(lanes));
   lanes_.Tidy(lanes);
   reviewer_.Dispatch();
   checker_.Dispatch();

@@ -73,6 +73,7 @@ class Scheduler {
   CatchUp catch_up_;
   Reviewer reviewer_;
   Router router_;
+  Marker marker_;
   Pump pump_;
   Loader loader_;
 

@@ -4,6 +4,7 @@ test_sources += files(
   'filters_test.cc',
   'install_test.cc',
   'lifetime_test.cc',
+  'marks_test.cc',
   'ordering_test.cc',
   'paging_test.cc',
   'stream_test.cc',
