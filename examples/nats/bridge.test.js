@@ -186,7 +186,8 @@ publishingTest("no message overtakes one that the broker refused", async (shop, 
 
 shopTest("an oversized row and a schema change are published as gaps", async (shop) => {
   const broker = await Broker.start(shop);
-  await startBridge(shop, broker);
+  // Marks are not published.
+  await startBridge(shop, broker, [{ ...ORDERS, marks: true }]);
   await shop.sql("INSERT INTO shop.orders (item) VALUES (repeat('x', 2000000)), ('small')");
   await shop.sql("UPDATE shop.orders SET status = 'packed' WHERE id = 1001");
   await shop.sql("UPDATE shop.orders SET id = 7 WHERE id = 1001");
@@ -218,6 +219,7 @@ shopTest("bad input, and a subscription that fails, end it with the cause", asyn
   await failsWith(start("{"), /JSON/);
   await failsWith(start(spec({ name: "a.>" })), /name is part of subjects/);
   await failsWith(start(spec({ table: "shop.absent" })), /orders: .*absent/);
+  await failsWith(start(spec({ live: true })), /name is for feeds/);
   await failsWith(start("--prefix=a b", spec()), /--prefix/);
   await failsWith(start("--stream=a.b", spec()), /stream a.b/);
 

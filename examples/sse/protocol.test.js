@@ -186,6 +186,7 @@ shopTest("a bad request gets a 4xx that names the cause", async (shop) => {
   await shop.sql("CREATE TABLE shop.plain (id int); CREATE TABLE shop.private (id int)");
   await shop.sql("SELECT postg_realtime.make_subscribable('shop.private')");
   const server = await startServer(shop, "--table=shop.plain");
+  const relation = '{"table": "shop.private", "on": {"id": "id"}}';
   const cases = [
     ["/events", 400, /"table" is required/],
     ["/events?table", 400, /name=value/],
@@ -202,7 +203,12 @@ shopTest("a bad request gets a 4xx that names the cause", async (shop) => {
     [eventsPath({ ops: "upsert" }), 400, /upsert/],
     [eventsPath({ initial: "yes" }), 400, /true or false/],
     [eventsPath(), 400, /position/, "-H", "Last-Event-ID: nonsense"],
-    ...["role", "settings", "conditions_sql", "name"].map((name) => [
+    ...[
+      `{"_exists": ${relation}}`,
+      `{"_or": [{"_not": {"\\u005fexists": ${relation}}}]}`,
+    ].map((condition) => [eventsPath({ condition }), 400, /live queries are not served/]),
+    [eventsPath({ condition: `{"_not": {"_exists": ${relation}}, "_not": {}}` }), 400, /duplicate/],
+    ...["role", "settings", "conditions_sql", "name", "live", "include", "refresh_ms"].map((name) => [
       eventsPath({ [name]: "true" }),
       400,
       new RegExp(`"${name}" is unknown`),

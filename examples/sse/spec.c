@@ -97,19 +97,38 @@ static bool authorize(struct evhttp_request* request, const struct access_rules*
   return false;
 }
 
+/* Whether `_exists` is a key anywhere in the value. It would reach tables that are not served. */
+static bool has_exists(json_t* value) {
+  if (json_object_get(value, "_exists") != NULL) return true;
+  for (void* at = json_object_iter(value); at != NULL; at = json_object_iter_next(value, at)) {
+    if (has_exists(json_object_iter_value(at))) return true;
+  }
+  for (size_t i = 0; i < json_array_size(value); ++i) {
+    if (has_exists(json_array_get(value, i))) return true;
+  }
+  return false;
+}
+
 /* The condition goes in as typed, as parsing and printing would round its numbers. That is safe
  * only because it is first shown to be one whole JSON value, which cannot add keys to the spec. */
 static char* print_spec(struct evhttp_request* request, json_t* spec) {
   const char* given = json_string_value(json_object_get(spec, "condition"));
   const char* condition = given == NULL ? "{}" : given;
   json_error_t error;
-  json_t* parsed = json_loads(condition, JSON_DECODE_INT_AS_REAL, &error);
+  /* Of two members with one key, the check below would see only the last. */
+  json_t* parsed = json_loads(condition, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &error);
   if (parsed == NULL) {
     reply_error(request, PGRT_INVALID_ARGUMENT, "parameter \"condition\" is not a JSON object: %s",
                 is_utf8_text(error.text) ? error.text : "syntax error");
     return NULL;
   }
+  const bool reaches_other_tables = has_exists(parsed);
   json_decref(parsed);
+  if (reaches_other_tables) {
+    reply_error(request, PGRT_INVALID_ARGUMENT,
+                "parameter \"condition\" has _exists, but live queries are not served here");
+    return NULL;
+  }
 
   json_t* others = json_copy(spec);
   json_object_del(others, "condition");

@@ -306,6 +306,7 @@ shopTest("a bad subscription is named, harms no other, and no secret is logged",
     [{ name: "good", additional_data }, /another|different/],
     [{ name: "lost", table: "shop.absent", additional_data }, /absent/],
     [{ additional_data }, /name/],
+    [{ name: "live", live: true, additional_data }, /name is for feeds/],
   ]) {
     const { stderr } = await tryToAdd(shop, spec);
     assert.match(stderr, cause);
