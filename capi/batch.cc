@@ -1,4 +1,5 @@
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "guard.h"
@@ -12,6 +13,8 @@ static_assert(static_cast<int>(pgrt::BatchKind::kEvents) == PGRT_BATCH_EVENTS);
 static_assert(static_cast<int>(pgrt::BatchKind::kGap) == PGRT_BATCH_GAP);
 static_assert(static_cast<int>(pgrt::BatchKind::kClosed) == PGRT_BATCH_CLOSED);
 static_assert(static_cast<int>(pgrt::BatchKind::kError) == PGRT_BATCH_ERROR);
+static_assert(static_cast<int>(pgrt::BatchKind::kReset) == PGRT_BATCH_RESET);
+static_assert(static_cast<int>(pgrt::BatchKind::kMark) == PGRT_BATCH_MARK);
 static_assert(static_cast<int>(pgrt::GapReason::kExpired) == PGRT_GAP_EXPIRED);
 static_assert(static_cast<int>(pgrt::GapReason::kRewound) == PGRT_GAP_REWOUND);
 static_assert(static_cast<int>(pgrt::GapReason::kSchema) == PGRT_GAP_SCHEMA);
@@ -138,6 +141,11 @@ size_t pgrt_batch_size(const pgrt_batch* batch) {
 
 int32_t pgrt_item_op(const pgrt_batch* batch, size_t index) {
   return static_cast<int32_t>(AccessItem(batch, index, &pgrt::Item::op));
+}
+
+int64_t pgrt_item_index(const pgrt_batch* batch, size_t index) {
+  const std::optional<size_t> place = AccessItem(batch, index, &pgrt::Item::index);
+  return place ? static_cast<int64_t>(*place) : -1;
 }
 
 uint64_t pgrt_item_txid(const pgrt_batch* batch, size_t index) {

@@ -65,4 +65,18 @@ int32_t pgrt_subscription_statistics(const pgrt_subscription* subscription, char
   });
 }
 
+int32_t pgrt_subscription_set_limit(pgrt_subscription* subscription, int64_t limit,
+                                    pgrt_error** error) {
+  return capi::Guard(error, {{"subscription", subscription}},
+                     [&] { return subscription->subscription.SetLimit(limit); });
+}
+
+int32_t pgrt_subscription_dependencies(const pgrt_subscription* subscription, char** json,
+                                       pgrt_error** error) {
+  capi::ClearOutput(json);
+  return capi::Guard(error, {{"subscription", subscription}, {"json", json}}, [&] {
+    return capi::StoreText(capi::JsonArray(subscription->subscription.dependencies()), json);
+  });
+}
+
 void pgrt_subscription_free(pgrt_subscription* subscription) { delete subscription; }

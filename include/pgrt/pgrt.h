@@ -3,7 +3,7 @@
  * Errors. A call that can fail returns PGRT_OK or another code. If its last argument is not NULL,
  * it stores NULL there, or on failure an error to release with pgrt_error_free(). Out-parameters
  * are cleared on entry. A NULL handle is PGRT_INVALID_ARGUMENT; an accessor given one, or an index
- * out of range, returns NULL or 0 (pgrt_stream_fd returns -1).
+ * out of range, returns NULL or 0 (pgrt_stream_fd and pgrt_item_index return -1).
  *
  * Ownership. Inputs are copied. Each owned result has one _free, which accepts NULL and never
  * calls your code. Handles may be freed in any order. Accessors lend NUL-terminated UTF-8 text
@@ -119,7 +119,7 @@ PGRT_EXPORT int32_t pgrt_device_delete_permanent(pgrt_device* device, const char
                                                  pgrt_error** error);
 
 /* Stores an object of gauges and counters. Since 1.1 it also has `delays`, an array of
- * {cause, subscriptions, for_ms}. Does not wait for the database. */
+ * {cause, subscriptions, for_ms}, and the `live_` figures. Does not wait for the database. */
 PGRT_EXPORT int32_t pgrt_device_statistics(const pgrt_device* device, char** json,
                                            pgrt_error** error);
 /* Stores an array of the {time, level, message} records since the last call. */
@@ -165,7 +165,7 @@ PGRT_EXPORT int32_t pgrt_stream_ack(pgrt_stream* stream, const pgrt_batch* batch
                                     pgrt_error** error);
 /* Drops the subscription's later batches and, after a backoff, redelivers from its last
  * acknowledged position. `ready`, `closed` and `error` are never delivered twice, and rejecting
- * initial rows ends in `error`. */
+ * a feed's initial rows ends in `error`. A live query gets `reset` and its rows again instead. */
 PGRT_EXPORT int32_t pgrt_stream_reject(pgrt_stream* stream, const pgrt_batch* batch,
                                        pgrt_error** error);
 
@@ -209,10 +209,19 @@ PGRT_EXPORT int32_t pgrt_subscription_position(const pgrt_subscription* subscrip
  * Fails until the spec has been accepted. */
 PGRT_EXPORT int32_t pgrt_subscription_match_mode(const pgrt_subscription* subscription,
                                                  int32_t* mode, pgrt_error** error);
-/* Stores {state, delay, delayed_ms, unacknowledged_batches}: whether it is keeping up and, if not,
- * why. `state` is "starting", "live", "behind", "paused" or "ended". Since 1.1. */
+/* Stores {state, delay, delayed_ms, unacknowledged_batches, level}: whether it is keeping up and,
+ * if not, why. `state` is "starting", "live", "behind", "paused" or "ended". A live query's `level`
+ * is "refresh", "narrow" or "in_process", and a feed's is "". Since 1.1. */
 PGRT_EXPORT int32_t pgrt_subscription_statistics(const pgrt_subscription* subscription, char** json,
                                                  pgrt_error** error);
+/* Changes the `limit` of a live query with `order_by`, which is sent only the difference. For any
+ * other subscription, or one that has ended, it is PGRT_FAILED_PRECONDITION. Since 1.1. */
+PGRT_EXPORT int32_t pgrt_subscription_set_limit(pgrt_subscription* subscription, int64_t limit,
+                                                pgrt_error** error);
+/* Stores an array of {table, through, narrowed_by}: the tables that a live query reads. It is empty
+ * for a feed, and until the spec has been accepted. Since 1.1. */
+PGRT_EXPORT int32_t pgrt_subscription_dependencies(const pgrt_subscription* subscription,
+                                                   char** json, pgrt_error** error);
 /* Ends a temporary subscription and detaches a permanent one. Its last batch is `closed`. */
 PGRT_EXPORT void pgrt_subscription_free(pgrt_subscription* subscription);
 
@@ -224,6 +233,9 @@ PGRT_EXPORT void pgrt_subscription_free(pgrt_subscription* subscription);
 #define PGRT_BATCH_GAP 3
 #define PGRT_BATCH_CLOSED 4
 #define PGRT_BATCH_ERROR 5
+/* Since 1.1, and only for specs that are live queries, or have `marks`. */
+#define PGRT_BATCH_RESET 6
+#define PGRT_BATCH_MARK 7
 
 #define PGRT_GAP_EXPIRED 1
 #define PGRT_GAP_REWOUND 2
@@ -263,7 +275,10 @@ PGRT_EXPORT size_t pgrt_batch_size(const pgrt_batch* batch);
 PGRT_EXPORT int32_t pgrt_item_op(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_id(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_table(const pgrt_batch* batch, size_t index);
-/* The writer's transaction. Zero for an initial row. */
+/* In a live query with `order_by`, of a row that arrives or changes: its place, from 0, once this
+ * item is applied. Otherwise -1. Since 1.1. */
+PGRT_EXPORT int64_t pgrt_item_index(const pgrt_batch* batch, size_t index);
+/* The writer's transaction. Zero for an initial row, and in a live query. */
 PGRT_EXPORT uint64_t pgrt_item_txid(const pgrt_batch* batch, size_t index);
 /* When the row was written or loaded, in microseconds since 1970 UTC. */
 PGRT_EXPORT int64_t pgrt_item_time_micros(const pgrt_batch* batch, size_t index);

@@ -1,7 +1,10 @@
 #include "batch_format.h"
 
+#include <optional>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
@@ -21,16 +24,23 @@ std::string ReadableLine(absl::Time time, size_t number, std::string_view what,
 std::string DescribeItem(const Item& item) {
   std::string table(item.table());
   if (item.op() == Op::kTruncate) return table;
-  if (item.op() != Op::kUpdate) return absl::StrCat(table, " ", item.row());
+  const std::optional<size_t> index = item.index();
+  const std::string place = index ? absl::StrCat(" at ", *index) : "";
+  if (item.op() != Op::kUpdate) return absl::StrCat(table, " ", item.row(), place);
   const std::string key = item.key();
-  return absl::StrCat(table, " ", key == "null" ? item.old() : key, " set ", item.patch());
+  return absl::StrCat(table, " ", key == "null" ? item.old() : key, " set ", item.patch(), place);
 }
 
 }  // namespace
 
-std::string JsonBatch(const Batch& batch) {
+std::string JsonBatch(const Batch& batch, const Explanation& explanation) {
   std::string json = batch.ToJson();
   json.back() = ',';
+  if (!explanation.level.empty()) {
+    const auto append = [](std::string* out, const Dependency& table) { *out += table.ToJson(); };
+    absl::StrAppend(&json, R"("level":")", explanation.level, R"(","dependencies":[)",
+                    absl::StrJoin(explanation.dependencies, ",", append), "],");
+  }
   absl::StrAppend(&json, "\"spec\":", batch.tag(), "}");
   return json;
 }
@@ -43,7 +53,8 @@ std::string JsonRefusal(size_t number, const absl::Status& error) {
       CodeName(error.code()), message, number);
 }
 
-std::string ReadableLines(const Batch& batch, const SpecInput& input) {
+std::string ReadableLines(const Batch& batch, const SpecInput& input,
+                          const Explanation& explanation) {
   if (batch.kind() == BatchKind::kError) return ReadableError(batch.tag(), input, batch.error());
   if (batch.kind() == BatchKind::kEvents) {
     std::string lines;
@@ -63,6 +74,13 @@ std::string ReadableLines(const Batch& batch, const SpecInput& input) {
   const absl::Time now = absl::Now();
   std::string lines = ReadableLine(now, batch.tag(), BatchKindName(batch.kind()), detail);
   if (!batch.warning().empty()) lines += ReadableLine(now, batch.tag(), "warning", batch.warning());
+  if (!explanation.level.empty())
+    lines += ReadableLine(now, batch.tag(), "level", explanation.level);
+  for (const Dependency& read : explanation.dependencies) {
+    lines += ReadableLine(now, batch.tag(), "reads",
+                          absl::StrCat(read.table, " through the ", read.through, ", narrowed by ",
+                                       read.narrowed_by));
+  }
   return lines;
 }
 

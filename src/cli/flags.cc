@@ -16,6 +16,7 @@ ABSL_FLAG(std::string, device, "",
 ABSL_FLAG(std::string, specs, "", "file with one SPEC on each line, or - for standard input");
 ABSL_FLAG(bool, json, false, "print JSON, even on a terminal");
 ABSL_FLAG(bool, text, false, "print readable lines, even when piped");
+ABSL_FLAG(bool, explain, false, "with `ready`, print a live query's level and the tables it reads");
 ABSL_FLAG(bool, install, pgrt::DeviceOptions{}.install, "install or upgrade the schema if need be");
 ABSL_FLAG(bool, maintain, pgrt::DeviceOptions{}.maintain, "rotate the log and remove dead devices");
 ABSL_FLAG(int64_t, network_timeout_ms, pgrt::DeviceOptions{}.network_timeout_ms,
@@ -35,6 +36,12 @@ ABSL_FLAG(int64_t, max_initial_loads, pgrt::DeviceOptions{}.max_initial_loads,
           "large initial loads that may run at once");
 ABSL_FLAG(int64_t, pool_size, pgrt::DeviceOptions{}.pool_size,
           "connections for checks, catching up and small loads");
+ABSL_FLAG(int64_t, max_live_rows, pgrt::DeviceOptions{}.max_live_rows,
+          "most rows in one live query's result");
+ABSL_FLAG(int64_t, max_live_bytes, pgrt::DeviceOptions{}.max_live_bytes,
+          "most bytes in all live queries' results");
+ABSL_FLAG(int64_t, live_level, pgrt::DeviceOptions{}.live_level,
+          "highest level for live queries: 1 refresh, 2 narrow, 3 in process");
 ABSL_FLAG(int64_t, max_queued_items, pgrt::StreamOptions{}.max_queued_items,
           "most items waiting to be printed");
 ABSL_FLAG(int64_t, max_queued_bytes, pgrt::StreamOptions{}.max_queued_bytes,
@@ -69,6 +76,7 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
     {"specs", FlagTarget::kCommand, "watch"},
     {"json", FlagTarget::kCommand, "status watch"},
     {"text", FlagTarget::kCommand, "watch"},
+    {"explain", FlagTarget::kCommand, "watch"},
     {"install", FlagTarget::kDevice, "watch"},
     {"maintain", FlagTarget::kDevice, "watch"},
     {"network_timeout_ms", FlagTarget::kDevice, kConnectingCommands},
@@ -80,6 +88,9 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
     {"initial_timeout_ms", FlagTarget::kDevice, "watch"},
     {"max_initial_loads", FlagTarget::kDevice, "watch"},
     {"pool_size", FlagTarget::kDevice, "watch"},
+    {"max_live_rows", FlagTarget::kDevice, "watch"},
+    {"max_live_bytes", FlagTarget::kDevice, "watch"},
+    {"live_level", FlagTarget::kDevice, "watch"},
     {"max_queued_items", FlagTarget::kStream, "watch"},
     {"max_queued_bytes", FlagTarget::kStream, "watch"},
 });
@@ -89,6 +100,7 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
 absl::StatusOr<Invocation> ReadFlags(std::string_view command) {
   Invocation invocation{.json = absl::GetFlag(FLAGS_json),
                         .text = absl::GetFlag(FLAGS_text),
+                        .explain = absl::GetFlag(FLAGS_explain),
                         .specs_file = absl::GetFlag(FLAGS_specs)};
   invocation.device.device_id = absl::GetFlag(FLAGS_device);
   for (const FlagUse& use : kFlagUses) {

@@ -16,6 +16,7 @@ struct Invocation {
   StreamOptions stream = {};
   bool json = false;
   bool text = false;
+  bool explain = false;
   std::string specs_file = {};
   std::vector<std::string> arguments = {};
 };

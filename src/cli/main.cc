@@ -30,6 +30,7 @@ Each SPEC is a table name, spelled as in SQL, or a JSON spec:
 
   pgrt watch app.contacts
   pgrt watch '{"table": "app.contacts", "condition": {"org_id": "acme"}, "initial": true}'
+  pgrt watch '{"table": "app.contacts", "order_by": [{"id": "desc"}], "limit": 3}'
   pgrt watch --device audit '{"table": "app.contacts", "name": "all-contacts"}' >> changes.jsonl
 
 Prints readable lines on a terminal, and otherwise one batch of JSON on each line. A batch is

@@ -61,6 +61,7 @@ class Watcher {
   }
 
   absl::Status Subscribe() {
+    subscriptions_.resize(inputs_.size());
     for (size_t number = 1; number <= inputs_.size(); ++number) {
       const auto& spec = inputs_[number - 1].spec;
       if (!spec.ok()) {
@@ -72,7 +73,7 @@ class Watcher {
       } else {
         auto subscription = stream_->SubscribeAsync(*spec, number);
         if (!subscription.ok()) return subscription.status();
-        subscriptions_.push_back(*std::move(subscription));
+        subscriptions_[number - 1] = *std::move(subscription);
         ++running_;
       }
     }
@@ -108,11 +109,17 @@ class Watcher {
   }
 
   void Append(const Batch& batch) {
+    Explanation explanation;
+    if (invocation_.explain && batch.kind() == BatchKind::kReady) {
+      const Subscription& subscription = subscriptions_[batch.tag() - 1];
+      explanation = {subscription.statistics().level, subscription.dependencies()};
+    }
     if (json_) {
-      unwritten_ += terminal_ ? Printable(JsonBatch(batch)) : JsonBatch(batch);
+      const std::string line = JsonBatch(batch, explanation);
+      unwritten_ += terminal_ ? Printable(line) : line;
       unwritten_ += '\n';
     } else {
-      unwritten_ += ReadableLines(batch, inputs_[batch.tag() - 1]);
+      unwritten_ += ReadableLines(batch, inputs_[batch.tag() - 1], explanation);
     }
     if (EndsSubscription(batch)) --running_;
     if (batch.kind() == BatchKind::kError) NoteFailure(batch.tag(), batch.error());
@@ -154,6 +161,7 @@ class Watcher {
 
   std::unique_ptr<Device> device_;
   std::unique_ptr<EventStream> stream_;
+  // One for each input. That of a refused one is empty.
   std::vector<Subscription> subscriptions_;
   size_t running_ = 0;
   bool any_failed_ = false;

@@ -119,7 +119,8 @@ static void statistics_tell_what_a_subscription_is_doing(fixture* f) {
   OK(pgrt_subscription_pause(f->subscription, &last_error));
   OK(pgrt_subscription_statistics(f->subscription, &json, &last_error));
   CHECK_TEXT(json,
-             "{\"state\":\"paused\",\"delay\":\"\",\"delayed_ms\":0,\"unacknowledged_batches\":1}");
+             "{\"state\":\"paused\",\"delay\":\"\",\"delayed_ms\":0,\"unacknowledged_batches\":1,"
+             "\"level\":\"\"}");
   pgrt_string_free(json);
   OK(pgrt_device_statistics(f->device, &json, &last_error));
   CHECK(owned_text_has(json, "\"delays\":[]"));

@@ -93,6 +93,7 @@ int main(void) {
   run_delivery_tests();
 #ifndef FROZEN_HEADER
   run_device_tests();
+  run_live_tests();
   run_misuse_tests();
 #endif
   printf("%d passed, %d failed\n", passed, failed);

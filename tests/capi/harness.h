@@ -41,6 +41,7 @@ int owned_text_has(char* text, const char* part);
 
 void run_delivery_tests(void);
 void run_device_tests(void);
+void run_live_tests(void);
 void run_misuse_tests(void);
 
 #endif /* PGRT_TESTS_CAPI_HARNESS_H_ */

@@ -36,6 +36,8 @@ static void null_handles_are_errors_and_outputs_are_cleared(fixture* f) {
   REFUSES_NULL(pgrt_subscription_position(NULL, &text, &last_error));
   REFUSES_NULL(pgrt_subscription_match_mode(NULL, &mode, &last_error));
   REFUSES_NULL(pgrt_subscription_statistics(NULL, &text, &last_error));
+  REFUSES_NULL(pgrt_subscription_dependencies(NULL, &text, &last_error));
+  REFUSES_NULL(pgrt_subscription_set_limit(NULL, 1, &last_error));
   REFUSES_NULL(pgrt_batch_copy(NULL, &batch, &last_error));
   CHECK(text == NULL && mode == 0 && stream == NULL);
   CHECK(pgrt_device_close(NULL, NULL) == PGRT_INVALID_ARGUMENT);
@@ -63,6 +65,7 @@ static void null_arguments_are_errors(fixture* f) {
   REFUSES_NULL(pgrt_stream_reject(f->stream, NULL, &last_error));
   REFUSES_NULL(pgrt_subscription_position(f->subscription, NULL, &last_error));
   REFUSES_NULL(pgrt_subscription_match_mode(f->subscription, NULL, &last_error));
+  REFUSES_NULL(pgrt_subscription_dependencies(f->subscription, NULL, &last_error));
   REFUSES_NULL(pgrt_subscription_statistics(f->subscription, NULL, &last_error));
 }
 
@@ -77,6 +80,7 @@ static void accessors_and_frees_accept_null(fixture* f) {
   CHECK(!pgrt_batch_json(NULL, &size) && size == 0 && !pgrt_batch_size(NULL));
   CHECK(!pgrt_batch_warning(NULL));
   CHECK(!pgrt_item_op(NULL, 0) && !pgrt_item_id(NULL, 0) && !pgrt_item_table(NULL, 0));
+  CHECK(pgrt_item_index(NULL, 0) == -1);
   CHECK(!pgrt_item_txid(NULL, 0) && !pgrt_item_time_micros(NULL, 0) && !pgrt_item_key(NULL, 0));
   CHECK(!pgrt_item_row(NULL, 0) && !pgrt_item_old(NULL, 0) && !pgrt_item_patch(NULL, 0));
   CHECK(!pgrt_item_value(NULL, 0, "id") && !pgrt_item_old_value(NULL, 0, "id"));

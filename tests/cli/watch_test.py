@@ -50,6 +50,34 @@ class WatchTest(CommandTest):
         self.add_contact("Ada")
         self.assertEqual(names(watch.batch()), ["Ada"])
 
+    def test_a_live_query_prints_places_and_marks_and_is_explained(self) -> None:
+        self.add_contact("Bo")
+        spec = json.dumps({"table": "app.contacts", "columns": ["name"], "marks": True,
+                           "order_by": [{"name": "asc"}], "limit": 1})
+        watch = self.start(PGRT, "watch", "--explain", "--live_level=1", "{", spec)
+        refusal, rows, ready = watch.batch(), watch.batch(), watch.batch()
+        self.assertEqual((refusal["kind"], names(rows), rows["items"][0]["index"]),
+                         ("error", ["Bo"], 0))
+        self.assertEqual((ready["level"], [read["table"] for read in ready["dependencies"]]),
+                         ("refresh", ["app.contacts"]))
+
+        text = self.start(PGRT, "watch", "--text", "--explain", spec)
+        for line in (r'initial .*"Bo"} at 0$', "ready", r"level +\w+$",
+                     r"reads +app.contacts through the query, narrowed by \w+$"):
+            self.assertRegex(text.line(), line)
+        self.add_contact("Ada")
+        changes = (line for line in iter(text.line, "") if " mark " not in line)
+        self.assertRegex(next(changes), r'leave .*"Bo"}$')
+        self.assertRegex(next(changes), r'enter .*"Ada"} at 0$')
+        self.assertRegex(text.line(), "mark +app.contacts$")
+
+    def test_a_live_query_with_too_many_rows_fails(self) -> None:
+        self.add_contact("Ada")
+        self.add_contact("Bo")
+        done = self.pgrt("watch", "--max_live_rows=1", '{"table": "app.contacts", "live": true}',
+                         status=1)
+        self.assertIn("max_live_rows", done.stderr)
+
     def test_a_signal_closes_cleanly(self) -> None:
         for how in (signal.SIGINT, signal.SIGTERM):
             watch = self.watch(ACME)

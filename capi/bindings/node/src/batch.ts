@@ -7,7 +7,7 @@ import { type JsonObject, parseJson } from './json.ts';
 import { native, type NativeFunction, type Out, type Pointer } from './native.ts';
 import type { Subscription } from './subscription.ts';
 
-const KINDS = ['ready', 'events', 'gap', 'closed', 'error'] as const;
+const KINDS = ['ready', 'events', 'gap', 'closed', 'error', 'reset', 'mark'] as const;
 const GAP_REASONS = ['expired', 'rewound', 'schema', 'unreadable'] as const;
 
 /** `unknown` stands for what a later release of the library adds. */
@@ -18,8 +18,10 @@ interface ItemHeader {
   /** Opaque and never reused, so safe to deduplicate on. */
   id: string;
   table: string;
-  /** The writer's transaction. Absent for an initial row. */
+  /** The writer's transaction. Absent for an initial row, and in a live query. */
   txid?: string;
+  /** In a live query with `order_by`: the row's place, from 0, once this item is applied. */
+  index?: number;
   /** When the row was written or loaded, as ISO 8601 in UTC. */
   time: string;
 }

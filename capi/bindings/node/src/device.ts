@@ -42,6 +42,14 @@ export interface Statistics {
   reconnects: number;
   /** What has lasted for five heartbeats, and for a second at least. */
   delays: Delay[];
+  /** Distinct live queries, and the distinct rows that they hold. */
+  live_queries: number;
+  live_rows: number;
+  live_bytes: number;
+  /** How often one was run whole, asked for a few of its rows, and worked out in process. */
+  live_refreshes: number;
+  live_lookups: number;
+  live_decisions: number;
 }
 
 export interface LogRecord {

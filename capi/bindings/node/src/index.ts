@@ -20,6 +20,6 @@ export {
   stringifyJson,
 } from './json.ts';
 export type { CaptureOptions, DeviceOptions, StreamOptions } from './options.ts';
-export type { Condition, ConditionValue, Spec } from './spec.ts';
+export type { Aggregate, Condition, ConditionValue, Include, Order, Relation, Spec } from './spec.ts';
 export type { EventStream, WaitOptions } from './stream.ts';
-export type { MatchMode, Subscription, SubscriptionStatistics } from './subscription.ts';
+export type { Dependency, MatchMode, Subscription, SubscriptionStatistics } from './subscription.ts';

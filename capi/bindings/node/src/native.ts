@@ -100,6 +100,8 @@ function declareFunctions() {
     subscriptionPosition: fallible('subscription_position', getting),
     subscriptionMatchMode: fallible('subscription_match_mode', 'void *, _Out_ int32_t *'),
     subscriptionStatistics: fallible('subscription_statistics', getting),
+    subscriptionDependencies: fallible('subscription_dependencies', getting),
+    subscriptionSetLimit: fallible('subscription_set_limit', 'void *, int64_t'),
     subscriptionFree: action('subscription_free'),
 
     batchKind: declare<number>('int32_t', 'batch_kind', 'void *'),

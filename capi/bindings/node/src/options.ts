@@ -23,6 +23,11 @@ export interface DeviceOptions {
   max_initial_loads?: number;
   /** Connections for checks, catching up and small initial loads. Default: 4. */
   pool_size?: number;
+  /** The most rows in one live query's result, and the most bytes in all of them together. */
+  max_live_rows?: number;
+  max_live_bytes?: number;
+  /** The highest level at which live queries are served: 1 refresh, 2 narrow, 3 in process. */
+  live_level?: 1 | 2 | 3;
 }
 
 export interface StreamOptions {

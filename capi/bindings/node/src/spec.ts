@@ -1,11 +1,42 @@
 import { PgrtError } from './errors.ts';
 import { type Json, type JsonObject, stringifyJson } from './json.ts';
 
-export type ConditionValue = Json | Date | readonly ConditionValue[] | Condition;
+export type ConditionValue = Json | Date | readonly ConditionValue[] | Condition | Relation;
 
 /** Such as `{ org_id: 'acme', age: { _gte: 18 }, _or: [{ … }, { … }] }`. */
 export interface Condition {
   readonly [columnOrOperator: string]: ConditionValue;
+}
+
+/** The rows of another table that belong to a row. `{ _exists: relation }` is a condition. */
+export interface Relation {
+  table: string;
+  /** Our columns and theirs. Default: the only foreign key between the two tables. */
+  on?: Readonly<Record<string, string>>;
+  condition?: Condition;
+}
+
+/** One column and its direction, such as `{ created_at: 'desc' }`. */
+export type Order = Readonly<
+  Record<string, `${'asc' | 'desc'}${'' | '_nulls_first' | '_nulls_last'}`>
+>;
+
+export interface Include extends Relation {
+  /** Only these columns, and the key. */
+  columns?: readonly string[];
+  order_by?: readonly Order[];
+  limit?: number;
+  include?: Readonly<Record<string, Include>>;
+}
+
+/** A row is such as `{ status: 'todo', count: 3, sum: { points: 8 } }`. */
+export interface Aggregate {
+  group_by?: readonly string[];
+  count?: boolean;
+  sum?: readonly string[];
+  avg?: readonly string[];
+  min?: readonly string[];
+  max?: readonly string[];
 }
 
 /** What to deliver, and for whom. */
@@ -35,6 +66,21 @@ export interface Spec {
   /** Stored for the application. */
   type?: string;
   additional_data?: JsonObject;
+  /** Send a `mark` wherever no transaction is partly delivered. */
+  marks?: boolean;
+  /** A result, and then its differences. The keys below imply it, and so does `_exists`. */
+  live?: boolean;
+  /** The key, ascending, breaks ties. */
+  order_by?: readonly Order[];
+  /** Only the first so many rows. Needs `order_by`. */
+  limit?: number;
+  aggregate?: Aggregate;
+  /** Members to add to each row: an object or null if joined to a unique key, else an array. */
+  include?: Readonly<Record<string, Include>>;
+  /** The columns that identify a row, for a view or a table with no primary key. */
+  key?: readonly string[];
+  /** Also run the query this often: for the clock, and for tables that are not subscribable. */
+  refresh_ms?: number;
 }
 
 function refuse(path: string, what: string): never {
@@ -54,10 +100,18 @@ function refuseLossy(value: unknown, path: string): void {
   for (const [key, member] of Object.entries(value)) refuseLossy(member, `${path}.${key}`);
 }
 
+function refuseLossyConditions({ condition, include }: Spec | Include, path: string): void {
+  refuseLossy(condition ?? null, `${path}condition`);
+  for (const [name, included] of Object.entries(include ?? {})) {
+    // The library says what is wrong with one that is no object.
+    refuseLossyConditions({ ...included }, `${path}include.${name}.`);
+  }
+}
+
 /** @internal */
 export function specJson(spec: Spec): string {
   const json = stringifyJson(spec);
-  refuseLossy(spec.condition ?? null, 'condition');
+  refuseLossyConditions(spec, '');
   refuseLossy(spec.settings ?? null, 'settings');
   // A role that is missing by accident must not mean the device's own.
   if ('role' in spec) refuseLossy(spec.role, 'role');

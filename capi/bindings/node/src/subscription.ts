@@ -14,11 +14,22 @@ export interface SubscriptionStatistics {
   delay: string;
   delayed_ms: number;
   unacknowledged_batches: number;
+  /** Of a live query: how it follows its own table at best. Empty for a feed. */
+  level: 'refresh' | 'narrow' | 'in_process' | '';
+}
+
+/** A table whose changes can alter a live query's result. */
+export interface Dependency {
+  table: string;
+  through: 'query' | 'policy' | 'view';
+  /** Which of its changes cost the query anything. With `refresh_ms` they are not followed. */
+  narrowed_by: 'condition' | 'join' | 'concerns' | 'nothing' | 'refresh_ms';
 }
 
 /**
  * No call waits for the database. A subscription is released once its last batch is read, so it
- * needs closing only to end it early. `pause`, `resume` and `cancel` do nothing once it has ended.
+ * needs closing only to end it early. `pause`, `resume`, `setLimit` and `cancel` do nothing once it
+ * has ended.
  */
 export class Subscription<Tag = void> implements Disposable {
   /** Its name, if it is permanent. */
@@ -49,6 +60,26 @@ export class Subscription<Tag = void> implements Disposable {
     this.#steer(native().subscriptionCancel);
   }
 
+  /** Changes the limit of a live query with `order_by`, which is sent only the difference. */
+  setLimit(limit: number): void {
+    // A fraction would be cut short on its way to C.
+    if (!Number.isSafeInteger(limit) || limit < 1) {
+      throw new PgrtError('invalid_argument', 'limit must be a whole number, 1 or more');
+    }
+    try {
+      call(native().subscriptionSetLimit, this.#open(), limit);
+    } catch (error) {
+      if (this.statistics().state !== 'ended') throw error;
+    }
+  }
+
+  /** The tables that a live query reads. Empty for a feed, and until its spec is accepted. */
+  dependencies(): Dependency[] {
+    if (this.#pointer === null) return [];
+    const text = callFor(native().subscriptionDependencies, this.#pointer);
+    return JSON.parse(takeText(text)) as Dependency[];
+  }
+
   /** The position after everything acknowledged. It advances even while nothing matches. */
   position(): string {
     if (this.#lastPosition !== undefined) return this.#lastPosition;
@@ -64,7 +95,7 @@ export class Subscription<Tag = void> implements Disposable {
   /** Whether it is keeping up and, if not, why. */
   statistics(): SubscriptionStatistics {
     if (this.#pointer === null) {
-      return { state: 'ended', delay: '', delayed_ms: 0, unacknowledged_batches: 0 };
+      return { state: 'ended', delay: '', delayed_ms: 0, unacknowledged_batches: 0, level: '' };
     }
     const text = callFor(native().subscriptionStatistics, this.#pointer);
     return JSON.parse(takeText(text)) as SubscriptionStatistics;

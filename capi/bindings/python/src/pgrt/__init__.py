@@ -5,12 +5,13 @@ from ._batch import Batch, Item
 from ._device import Device
 from ._json import RawJson
 from ._native import Error
-from ._options import CaptureOptions, DeviceOptions, Spec, StreamOptions
+from ._options import Aggregate, CaptureOptions, DeviceOptions, Include, Spec, StreamOptions
 from ._stream import EventStream
-from ._subscription import Subscription, SubscriptionStatistics
+from ._subscription import Dependency, Subscription, SubscriptionStatistics
 
 __all__ = [
-    "Batch", "CaptureOptions", "Device", "DeviceOptions", "Error", "EventStream", "Item",
-    "RawJson", "Spec", "StreamOptions", "Subscription", "SubscriptionStatistics", "install",
-    "install_script", "maintain", "status", "uninstall", "version",
+    "Aggregate", "Batch", "CaptureOptions", "Dependency", "Device", "DeviceOptions", "Error",
+    "EventStream", "Include", "Item", "RawJson", "Spec", "StreamOptions", "Subscription",
+    "SubscriptionStatistics", "install", "install_script", "maintain", "status", "uninstall",
+    "version",
 ]

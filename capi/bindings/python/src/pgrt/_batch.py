@@ -8,7 +8,7 @@ from ._handle import Handle
 from ._native import Error, decode, describe_error, library
 from ._subscription import Subscription
 
-_KINDS = {1: "ready", 2: "events", 3: "gap", 4: "closed", 5: "error"}
+_KINDS = {1: "ready", 2: "events", 3: "gap", 4: "closed", 5: "error", 6: "reset", 7: "mark"}
 # A column's value lies within the batch, its items, an item and a row.
 _COLUMN_LEVEL = 4
 
@@ -25,7 +25,7 @@ class Item:
     #: initial, insert, update, delete, enter, leave or truncate.
     op: str
     table: str
-    #: The writer's transaction. Zero for an initial row.
+    #: The writer's transaction. Zero for an initial row, and in a live query.
     txid: int
     time: datetime
     #: The primary key; of an update, the key before the change.
@@ -33,12 +33,15 @@ class Item:
     row: dict[str, Any] | None
     old: dict[str, Any] | None
     patch: dict[str, Any] | None
+    #: In a live query with order_by: the row's place, from 0, once this item is applied.
+    index: int | None = None
 
 
 def _read_item(item: dict[str, Any]) -> Item:
     time = datetime.fromisoformat(item["time"].replace("Z", "+00:00"))
     return Item(item["id"], item["op"], item["table"], int(item.get("txid") or 0), time,
-                item.get("key"), item.get("row"), item.get("old"), item.get("patch"))
+                item.get("key"), item.get("row"), item.get("old"), item.get("patch"),
+                item.get("index"))
 
 
 class Batch:
@@ -48,7 +51,7 @@ class Batch:
         self._handle = handle
         self.subscription = subscription
         with handle as pointer:
-            #: ready, events, gap, closed or error. Ignore any other.
+            #: ready, events, gap, reset, mark, closed or error. Ignore any other.
             self.kind: str = _KINDS.get(library().pgrt_batch_kind(pointer), "unknown")
 
     @cached_property

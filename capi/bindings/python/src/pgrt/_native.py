@@ -43,6 +43,8 @@ _FALLIBLE: dict[str, list[Any]] = {
     "subscription_cancel": [_HANDLE],
     "subscription_position": [_HANDLE, _OUT],
     "subscription_statistics": [_HANDLE, _OUT],
+    "subscription_dependencies": [_HANDLE, _OUT],
+    "subscription_set_limit": [_HANDLE, ctypes.c_int64],
     "subscription_match_mode": [_HANDLE, _OUT],
 }
 # The result's type, and then the arguments'.

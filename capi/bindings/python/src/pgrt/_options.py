@@ -16,6 +16,29 @@ class _RequiredSpec(TypedDict):
     table: str
 
 
+class Aggregate(TypedDict, total=False):
+    """A row is such as {"status": "todo", "count": 3, "sum": {"points": 8}}."""
+
+    group_by: Sequence[str]
+    count: bool
+    sum: Sequence[str]
+    avg: Sequence[str]
+    min: Sequence[str]
+    max: Sequence[str]
+
+
+class Include(_RequiredSpec, total=False):
+    """The rows of another table that belong to each row of a live query."""
+
+    #: Our columns and theirs. Default: the only foreign key between the two tables.
+    on: Mapping[str, str]
+    condition: Mapping[str, Any]
+    columns: Sequence[str]
+    order_by: Sequence[Mapping[str, str]]
+    limit: int
+    include: Mapping[str, "Include"]
+
+
 class Spec(_RequiredSpec, total=False):
     """What to deliver, and for whom."""
 
@@ -32,6 +55,16 @@ class Spec(_RequiredSpec, total=False):
     settings: Mapping[str, str]
     type: str
     additional_data: Mapping[str, Any]
+    marks: bool
+    #: A live query. The keys below imply it, and so does _exists in the condition.
+    live: bool
+    #: Such as [{"created_at": "desc"}].
+    order_by: Sequence[Mapping[str, str]]
+    limit: int
+    aggregate: Aggregate
+    include: Mapping[str, Include]
+    key: Sequence[str]
+    refresh_ms: int
 
 
 class DeviceOptions(TypedDict, total=False):
@@ -49,6 +82,9 @@ class DeviceOptions(TypedDict, total=False):
     initial_timeout_ms: int
     max_initial_loads: int
     pool_size: int
+    max_live_rows: int
+    max_live_bytes: int
+    live_level: int
 
 
 class StreamOptions(TypedDict, total=False):

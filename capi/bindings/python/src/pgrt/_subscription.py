@@ -17,12 +17,25 @@ class SubscriptionStatistics(TypedDict):
     delay: str
     delayed_ms: int
     unacknowledged_batches: int
+    #: Of a live query: refresh, narrow or in_process. Empty for a feed.
+    level: str
+
+
+class Dependency(TypedDict):
+    """A table whose changes can alter a live query's result."""
+
+    table: str
+    #: query if the spec names it, or else policy or view.
+    through: str
+    #: condition, join, concerns, nothing or refresh_ms.
+    narrowed_by: str
 
 
 class Subscription:
     """Made by a stream, which keeps it alive. Thread-safe. No method waits for the database.
 
-    `pause`, `resume` and `cancel` do nothing once it has ended, which its last batch tells.
+    `pause`, `resume`, `set_limit` and `cancel` do nothing once it has ended, which its last batch
+    tells.
     """
 
     def __init__(self, tag: Any) -> None:
@@ -52,14 +65,25 @@ class Subscription:
 
     def statistics(self) -> SubscriptionStatistics:
         """Whether it is keeping up and, if not, why."""
+        return cast(SubscriptionStatistics, self._report("subscription_statistics") or {
+            "state": "ended", "delay": "", "delayed_ms": 0, "unacknowledged_batches": 0,
+            "level": ""})
+
+    def dependencies(self) -> list[Dependency]:
+        """The tables that a live query reads. Empty for a feed, and until its spec is accepted."""
+        return list(self._report("subscription_dependencies") or [])
+
+    def set_limit(self, limit: int) -> None:
+        """Changes the limit of a live query with order_by, which is sent only the difference."""
+        # ctypes would cut a larger number short.
+        if not isinstance(limit, int) or not 1 <= limit < 2 ** 63:
+            raise Error("limit must be a whole number, 1 or more", "invalid_argument")
         try:
             with self._handle as pointer:
-                text = call_for_text("subscription_statistics", pointer)
-        except Error as error:
-            if error.code != "cancelled" or self._handle.inherited:
+                call("subscription_set_limit", pointer, limit)
+        except Error:
+            if self.statistics()["state"] != "ended":
                 raise
-            return {"state": "ended", "delay": "", "delayed_ms": 0, "unacknowledged_batches": 0}
-        return cast(SubscriptionStatistics, _json.loads(text))
 
     def pause(self) -> None:
         """Stops delivery after the batches already queued. The log keeps what follows."""
@@ -93,6 +117,16 @@ class Subscription:
         """The first batch can overtake the return of the call that subscribed."""
         with self._starting:
             pass
+
+    def _report(self, function: str) -> Any:
+        """None once the handle is closed."""
+        try:
+            with self._handle as pointer:
+                return _json.loads(call_for_text(function, pointer))
+        except Error as error:
+            if error.code != "cancelled" or self._handle.inherited:
+                raise
+            return None
 
     def _steer(self, function: str) -> None:
         try:
