@@ -32,7 +32,8 @@ ABSL_FLAG(std::string, synchronous_commit, "off", "The setting for every side: o
 ABSL_FLAG(std::vector<std::string>, sides, bench::kSideNames, "The sides that comparisons run.");
 ABSL_FLAG(std::vector<std::string>, disturbances, {},
           "Those that bystander and growth run. Default: all.");
-ABSL_FLAG(int, patience_seconds, 90, "How long bystander, growth and loads wait for a delivery.");
+ABSL_FLAG(int, patience_seconds, 90,
+          "How long bystander, growth, loads and live wait for a delivery.");
 ABSL_FLAG(std::string, original_sql, "",
           "The original's sql/postg_realtime.sql. Without it, the original is left out.");
 ABSL_FLAG(std::string, out, "", "A folder for WORKLOAD.md, WORKLOAD.json and WORKLOAD.gnuplot.");
@@ -45,7 +46,7 @@ struct Workload {
   void (*run)(const Settings&, Report&);
 };
 
-constexpr std::array<Workload, 16> kWorkloads = {{
+constexpr std::array<Workload, 17> kWorkloads = {{
     {"throughput", Throughput},
     {"drain", Drain},
     {"latency", Latency},
@@ -62,6 +63,7 @@ constexpr std::array<Workload, 16> kWorkloads = {{
     {"bystander", Bystanders},
     {"growth", Growth},
     {"loads", Loads},
+    {"live", Live},
 }};
 
 std::string WorkloadNames(const char* separator) {

@@ -24,6 +24,7 @@ void RowFiltersWithCommits(const Settings& settings, Report& report);
 void Bystanders(const Settings& settings, Report& report);
 void Growth(const Settings& settings, Report& report);
 void Loads(const Settings& settings, Report& report);
+void Live(const Settings& settings, Report& report);
 
 }  // namespace bench
 
