@@ -23,10 +23,22 @@ class DemoTest(CommandTest):
         self.scratch.chmod(0o711)
         self.environment["TMPDIR"] = folder.name
 
-    def test_each_organization_sees_its_own_contacts(self) -> None:
+    def test_live_queries_and_feeds_show_each_subscriber_its_own_rows(self) -> None:
         demo = self.start(DEMO)
-        seen = re.findall(r'(\w+) +<- (\w+) +\S+ \{"id":(\d)', "".join(iter(demo.line, "")))
+        output = "".join(iter(demo.line, ""))
         self.assertEqual(demo.wait(), 0, demo.errors())
+        top_three: list[str] = []
+        lists = []
+        for step in output.split("\n\n")[:5]:
+            for op, key, place in re.findall(r'top-3 +<- (\w+) .*?"id":(\d).*?(\d?)$', step, re.M):
+                top_three = [held for held in top_three if held != key]
+                if op != "leave":
+                    top_three.insert(int(place), key)
+            lists.append("".join(top_three))
+        self.assertEqual(lists, ["123", "142", "423", "", "5"])
+        self.assertEqual(re.findall(r'"count":(\d)', output), ["4", "3", "0", "1"])
+
+        seen = re.findall(r'(\w+) +<- (\w+) +\S+ \{"id":(\d)', output)
         self.assertEqual([op + key for org, op, key in seen if org == "acme"],
                          ["insert2", "update2", "enter3", "delete2", "insert1"])
         self.assertEqual([op + key for org, op, key in seen if org == "globex"],
