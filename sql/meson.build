@@ -3,6 +3,7 @@ sql_migrations = files(
   'migrations/002_installation.sql',
   'migrations/003_capture.sql',
   'migrations/004_delays.sql',
+  'migrations/005_live_queries.sql',
 )
 sql_functions = []
 foreach folder : [

@@ -70,7 +70,8 @@ RowTexts TextsOf(const NewRow& row, bool trusted) {
       .device = *row.device_id,
       .name = spec.name,
       .topic = Cat(table.topic, ".", ops.size() == 1 ? absl::AsciiStrToUpper(ToAbsl(ops[0])) : "*"),
-      .table_id = Cat(table.id),
+      // A view has no id.
+      .table_id = table.id == 0 ? "" : Cat(table.id),
       .ops = list(ops),
       .condition = std::move(enforced.condition),
       .written_condition = permanent ? spec.condition : "",

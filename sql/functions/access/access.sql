@@ -49,27 +49,13 @@ LANGUAGE sql STABLE AS $$
               ELSE 'MEMBER' END
 $$;
 
--- A subscribable table as one role may see it. Instead of that, it returns {"ended": reason} once
--- capture has ended, {"denied": reason} if the role has no access, and {"busy": true} while the
--- table is locked.
-CREATE OR REPLACE FUNCTION postg_realtime.describe_table(p_table_id integer, p_role name)
-RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '10ms'
-SET quote_all_identifiers = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+-- {"denied": reason} if the calling device may not subscribe to a table or view as this role, and
+-- otherwise NULL.
+CREATE OR REPLACE FUNCTION postg_realtime.access_denial(p_relation pg_class, p_role name)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
-  t tables;
-  c pg_class;
   reader oid := (SELECT oid FROM pg_roles WHERE rolname = p_role);
-  name text;
-  spellings jsonb;
 BEGIN
-  SELECT * INTO t FROM tables WHERE id = p_table_id;
-  SELECT * INTO c FROM pg_class WHERE oid = t.relation;
-  IF c.oid IS NULL THEN
-    RETURN jsonb_build_object('ended',
-      format('table %s.%s was dropped', quote_ident(t.schema_name), quote_ident(t.table_name)));
-  END IF;
-  name := format('%s.%I', c.relnamespace::regnamespace, c.relname);
   IF reader IS NULL THEN
     RETURN jsonb_build_object('denied', format('role %I does not exist', p_role),
                               'unknown_role', true);
@@ -81,40 +67,91 @@ BEGIN
     RETURN jsonb_build_object('denied', format(
       'the device''s role may not SET ROLE to %1$I; run GRANT %1$I TO %2$I WITH SET TRUE',
       p_role, session_user));
-  ELSIF NOT has_schema_privilege(reader, c.relnamespace, 'USAGE')
-      OR NOT has_any_column_privilege(reader, c.oid, 'SELECT') THEN
+  ELSIF NOT has_schema_privilege(reader, p_relation.relnamespace, 'USAGE')
+      OR NOT has_any_column_privilege(reader, p_relation.oid, 'SELECT') THEN
     RETURN jsonb_build_object('denied', format(
-      'role %I may not read %s; grant it USAGE on the schema and SELECT on the table', p_role, name));
+      'role %I may not read %s.%I; grant it USAGE on the schema and SELECT on the %s', p_role,
+      p_relation.relnamespace::regnamespace, p_relation.relname,
+      CASE p_relation.relkind WHEN 'v' THEN 'view' ELSE 'table' END));
   ELSIF NOT has_column_privilege(reader, 'subscriptions'::regclass, 'topic', 'INSERT') THEN
     RETURN jsonb_build_object('denied', format(
       'role %1$I is not among subscribable_roles; run SELECT postg_realtime.grant_subscriber(%2$L)',
       p_role, reader::regrole));
-  ELSIF NOT t.active THEN
+  END IF;
+  RETURN NULL;
+END
+$$;
+
+-- What feeds and live queries alike need to know of a table or view, as one role may see it. Instead
+-- of that, it returns {"ended": reason} or {"denied": reason}. A view has no `p_table`.
+CREATE OR REPLACE FUNCTION postg_realtime.describe_relation(
+  p_relation oid, p_table postg_realtime.tables, p_role name
+) RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  c pg_class;
+  reader oid := (SELECT oid FROM pg_roles WHERE rolname = p_role);
+  name text;
+  denial jsonb;
+  spellings jsonb;
+BEGIN
+  SELECT * INTO c FROM pg_class WHERE oid = p_relation;
+  IF NOT FOUND THEN
+    RETURN jsonb_build_object('ended', coalesce(
+      'table ' || quote_ident(p_table.schema_name) || '.' || quote_ident(p_table.table_name),
+      'the table or view') || ' was dropped');
+  END IF;
+  name := format('%s.%I', c.relnamespace::regnamespace, c.relname);
+  denial := access_denial(c, p_role);
+  IF denial IS NOT NULL THEN
+    RETURN denial;
+  ELSIF p_table.active IS NOT TRUE AND NOT is_users_view(c) THEN
     RETURN jsonb_build_object('ended',
-      concat(format('table %s is no longer subscribable', name), ': ' || t.problem));
+      concat(format('table %s is no longer subscribable', name), ': ' || p_table.problem));
   END IF;
 
   spellings := column_spellings(c.oid);
   RETURN jsonb_build_object(
     'name', name,
     'bare_name', quote_ident(c.relname),
-    'topic', t.schema_name || '.' || t.table_name,
-    'row_filter', installed_row_filter(t, 'insert'),
-    'row_security', c.relrowsecurity,
+    'topic', coalesce(p_table.schema_name || '.' || p_table.table_name,
+                      (SELECT nspname || '.' || c.relname FROM pg_namespace WHERE oid = c.relnamespace)),
     'reads_all', has_table_privilege(reader, c.oid, 'SELECT'),
-    'names_reused_at', t.names_reused_at,
     'key', key_columns(c.oid),
-    'policy', CASE WHEN t.check_rls THEN describe_policy(t, reader) END,
     'columns', ARRAY(
       SELECT describe_column(atttypid, attcollation) || jsonb_build_object(
         'name', attname,
         'number', attnum,
         'camel', spellings->(attname::text)->1,
         'json_cast', has_json_cast(atttypid),
-        'captured', t.columns IS NULL OR attname = ANY (t.columns),
+        'captured', p_table.columns IS NULL OR attname = ANY (p_table.columns),
         'readable', has_column_privilege(reader, c.oid, attnum, 'SELECT'))
       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
       ORDER BY attnum));
+END
+$$;
+
+-- A subscribable table as one role may see it. Instead of that, it returns {"ended": reason} once
+-- capture has ended, {"denied": reason} if the role has no access, and {"busy": true} while the
+-- table is locked.
+CREATE OR REPLACE FUNCTION postg_realtime.describe_table(p_table_id integer, p_role name)
+RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '10ms'
+SET quote_all_identifiers = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  t tables;
+  described jsonb;
+BEGIN
+  SELECT * INTO t FROM tables WHERE id = p_table_id;
+  described := describe_relation(t.relation, t, p_role);
+  IF described ?| '{ended,denied}' THEN
+    RETURN described;
+  END IF;
+  RETURN described || jsonb_build_object(
+    'row_filter', installed_row_filter(t, 'insert'),
+    'row_security', (SELECT relrowsecurity FROM pg_class WHERE oid = t.relation),
+    'names_reused_at', t.names_reused_at,
+    'policy', CASE WHEN t.check_rls
+      THEN describe_policy(t, (SELECT oid FROM pg_roles WHERE rolname = p_role)) END);
 EXCEPTION
   WHEN lock_not_available THEN
     RETURN '{"busy": true}';

@@ -149,7 +149,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_rea
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
   of_table text := (
-    SELECT md5(concat_ws('/', to_jsonb(t) - 'digest' - 'layout', table_digest(relation),
+    SELECT md5(concat_ws('/', to_jsonb(t) - 'digest' - 'layout' - 'concerns', table_digest(relation),
       (SELECT datdba FROM pg_database WHERE datname = current_database()),
       CASE WHEN check_rls AND is_under_policies(relation, NULL) THEN policies_digest(relation) END))
     FROM tables t WHERE id = p_table_id);

@@ -99,6 +99,7 @@ BEGIN
       tokens[CASE tokens[i - 1] WHEN '.' THEN i - 3 ELSE i - 1 END]
         IN ('from', 'join', 'only', 'table', 'using', 'update', 'into', ',', '(', '.')
         AND tokens[i + 1] IS DISTINCT FROM '.' AS may_be_relation,
+      tokens[i - 1] = '.' AS may_be_field,
       CASE tokens[i - 1] WHEN '.' THEN ARRAY(
         SELECT oid FROM pg_namespace WHERE nspname = tokens[i - 2]::name) ELSE p_schemas END AS schemas
     FROM generate_subscripts(tokens, 1) i WHERE tokens[i] NOT IN ('', '.', ',', '(', ')'))
@@ -110,6 +111,11 @@ BEGIN
     SELECT 'pg_proc'::regclass, oid FROM pg_proc
     WHERE is_called AND proname = word AND pronamespace = ANY (schemas)
     UNION ALL
+    -- A function of a row can be called as if it were a column.
+    SELECT 'pg_proc'::regclass, oid FROM pg_proc
+    WHERE may_be_field AND proname = word AND pronamespace = ANY (p_schemas) AND oid >= 16384
+      AND (SELECT typtype IN ('c', 'p') FROM pg_type WHERE oid = proargtypes[0])
+    UNION ALL
     SELECT 'pg_proc'::regclass, oprcode::oid FROM pg_operator
     WHERE oprname = word AND oprnamespace = ANY (schemas) AND oid >= 16384
       AND (SELECT probin IS NULL FROM pg_proc WHERE oid = oprcode)
@@ -117,7 +123,58 @@ BEGIN
 END
 $$;
 
--- All that a tree reaches when `p_role` (NULL: any) runs it with `p_schemas` as the search_path.
+-- The search_path inside a function that runs as `p_runner` (NULL: any role), and is called with
+-- `p_schemas`.
+CREATE OR REPLACE FUNCTION postg_realtime.function_schemas(p_function pg_proc, p_runner oid,
+                                                           p_schemas oid[])
+RETURNS oid[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  runner name := pg_get_userbyid(coalesce(p_runner, p_function.proowner));
+BEGIN
+  RETURN coalesce(
+    (SELECT path_schemas(substr(setting, length('search_path=') + 1), runner)
+     FROM unnest(p_function.proconfig) setting WHERE starts_with(setting, 'search_path=')),
+    -- The caller's path may have "$user".
+    p_schemas || ARRAY(SELECT oid FROM pg_namespace WHERE nspname = runner AND oid <> ALL (p_schemas)));
+END
+$$;
+
+-- All that a tree reaches when `p_role` (NULL: any) runs it with `p_schemas` as the search_path. An
+-- object comes once for each way in which it is reached.
+CREATE OR REPLACE FUNCTION postg_realtime.reached_objects(p_tree text, p_role oid, p_schemas oid[])
+RETURNS SETOF postg_realtime.reached LANGUAGE plpgsql STABLE ROWS 10
+SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  RETURN QUERY
+  WITH RECURSIVE walk(catalog, object, runner, reader, schemas, named_by, behind_policy,
+                      behind_function) AS (
+    SELECT catalog, object, p_role, p_role, p_schemas, 'tree', false, false
+    FROM tree_references(p_tree)
+    UNION
+    SELECT next.* FROM walk r, LATERAL (
+      SELECT used.*, inside.runner, inside.runner, path, 'function', r.behind_policy, true
+      FROM pg_proc f,
+        LATERAL (SELECT CASE WHEN prosecdef THEN proowner ELSE r.runner END) inside(runner),
+        function_schemas(f, inside.runner, r.schemas) path, function_references(f, path) used
+      WHERE r.catalog = 'pg_proc'::regclass AND r.object >= 16384 AND f.oid = r.object
+      UNION ALL
+      SELECT used.*, r.runner, CASE WHEN EXISTS (
+          SELECT FROM pg_options_to_table(reloptions)
+          WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+        THEN r.runner ELSE relowner END, r.schemas, 'view', r.behind_policy, r.behind_function
+      FROM pg_class c JOIN pg_rewrite ON ev_class = c.oid AND ev_type = '1',
+        tree_references(ev_action::text) used
+      WHERE r.catalog = 'pg_class'::regclass AND r.object >= 16384 AND c.oid = r.object
+        AND relkind = 'v' AND used.object <> c.oid
+      UNION ALL
+      SELECT used.*, r.runner, r.reader, r.schemas, 'policy', true, r.behind_function
+      FROM applying_policies(r.object, r.reader) p, tree_references(p.polqual::text) used
+      WHERE r.catalog = 'pg_class'::regclass) next)
+  SELECT * FROM walk WHERE object <> 0;
+END
+$$;
+
+-- The `reached_objects` of a tree.
 --   definition  all of the object that could change which rows a policy passes
 --   unseen      whether it may run SQL that cannot be followed
 -- Definer functions and views change whose policies apply, so an object can come more than once.
@@ -127,36 +184,9 @@ LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, postg_realtime, pg
 #variable_conflict use_column
 BEGIN
   RETURN QUERY
-  -- Functions run as `runner`, and relations are read as `reader`.
-  WITH RECURSIVE reached(catalog, object, runner, reader, schemas) AS (
-    SELECT catalog, object, p_role, p_role, p_schemas FROM tree_references(p_tree)
-    UNION
-    SELECT next.* FROM reached r, LATERAL (
-      SELECT used.*, inside.runner, inside.runner, path.schemas
-      FROM pg_proc f,
-        LATERAL (SELECT CASE WHEN prosecdef THEN proowner ELSE r.runner END) inside(runner),
-        LATERAL (SELECT coalesce((
-          SELECT path_schemas(substr(setting, length('search_path=') + 1),
-                              pg_get_userbyid(proowner))
-          FROM unnest(proconfig) setting WHERE starts_with(setting, 'search_path=')), r.schemas)
-          OFFSET 0) path(schemas),
-        function_references(f, path.schemas) used
-      WHERE r.catalog = 'pg_proc'::regclass AND r.object >= 16384 AND f.oid = r.object
-      UNION ALL
-      SELECT used.*, r.runner, CASE WHEN EXISTS (
-          SELECT FROM pg_options_to_table(reloptions)
-          WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
-        THEN r.runner ELSE relowner END, r.schemas
-      FROM pg_class c JOIN pg_rewrite ON ev_class = c.oid AND ev_type = '1',
-        tree_references(ev_action::text) used
-      WHERE r.catalog = 'pg_class'::regclass AND r.object >= 16384 AND c.oid = r.object
-        AND relkind = 'v' AND used.object <> c.oid
-      UNION ALL
-      SELECT used.*, r.runner, r.reader, r.schemas
-      FROM applying_policies(r.object, r.reader) p, tree_references(p.polqual::text) used
-      WHERE r.catalog = 'pg_class'::regclass) next)
   SELECT r.catalog, r.object, r.reader, described.*
-  FROM (SELECT DISTINCT catalog, object, reader FROM reached) r, LATERAL (
+  FROM (SELECT DISTINCT catalog, object, reader
+        FROM reached_objects(p_tree, p_role, p_schemas)) r, LATERAL (
     SELECT CASE WHEN f.oid >= 16384 THEN concat_ws('/',
              proname, proargtypes, proargnames, prolang, prosrc, probin, proisstrict, proconfig,
              tree_meaning(concat(prosqlbody, proargdefaults)), CASE WHEN prosecdef THEN proowner END,

@@ -41,6 +41,8 @@ SET jit = off AS $$
     -- Without their rows, sound triggers would look like stray ones.
     SELECT capture_problems() WHERE NOT EXISTS (SELECT FROM lost_table_ids(true))
     UNION ALL
+    SELECT hint_problems()
+    UNION ALL
     SELECT delay_problems()
     UNION ALL
     SELECT format('maintenance is overdue: it last ran %s ago; run a device, pgrt maintain or pg_cron',
@@ -73,7 +75,7 @@ SET jit = off AS $$
     'tables', ARRAY(
       SELECT jsonb_build_object('table', format('%I.%I', schema_name, table_name),
         'row_filter', row_filter, 'columns', columns, 'capture_replicated', capture_replicated,
-        'check_rls', check_rls)
+        'check_rls', check_rls, 'concerns', hint_queries(concerns))
       FROM tables WHERE active ORDER BY schema_name, table_name),
     'problems', ARRAY(SELECT problem FROM problems))
 $$;

@@ -12,6 +12,19 @@ RETURNS jsonb LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     GROUP BY tgrelid) relations
 $$;
 
+-- Whether some writes to a table, or to one of its partitions, now pass its triggers by.
+CREATE OR REPLACE FUNCTION postg_realtime.has_disabled_triggers(p_table postg_realtime.tables)
+RETURNS boolean LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  tree oid[] := table_tree(p_table.relation);
+BEGIN
+  RETURN EXISTS (
+    SELECT FROM pg_trigger
+    WHERE tgrelid = ANY (tree) AND starts_with(tgname, format('!pgrt_%s_', p_table.id))
+      AND tgenabled <> 'A' AND (tgenabled <> 'O' OR p_table.capture_replicated));
+END
+$$;
+
 -- Whether two objects have different values under some key that both have.
 CREATE OR REPLACE FUNCTION postg_realtime.disagree(a jsonb, b jsonb) RETURNS boolean
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -34,10 +47,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
       WHERE p.oid = ANY (tree[2:]) AND NOT EXISTS (
         SELECT FROM pg_trigger
         WHERE tgrelid = p.oid AND tgname = format('!pgrt_%s_truncate', p_table.id))),
-    'enabled', NOT EXISTS (
-      SELECT FROM pg_trigger
-      WHERE tgrelid = ANY (tree) AND starts_with(tgname, format('!pgrt_%s_', p_table.id))
-        AND tgenabled <> 'A' AND (tgenabled <> 'O' OR p_table.capture_replicated)),
+    'enabled', NOT postg_realtime.has_disabled_triggers(p_table),
     'columns', (
       SELECT coalesce(jsonb_object_agg(attnum, jsonb_build_object(
         'name', attname, 'type', ARRAY[atttypid::bigint, atttypmod, attcollation::bigint],

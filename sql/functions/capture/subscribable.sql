@@ -2,11 +2,12 @@
 CREATE OR REPLACE FUNCTION postg_realtime.capture_obstacle(p_table regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   SELECT CASE
-    WHEN relkind IN ('v', 'm') THEN 'it is a view; subscribe to the tables behind it'
+    WHEN oid < 16384 OR relnamespace = 'postg_realtime'::regnamespace THEN 'it is a system table'
+    WHEN relpersistence = 't' THEN 'it is a temporary table'
+    WHEN relkind = 'v' THEN 'it is a view; subscribe to the tables behind it, or with "live" and "key"'
+    WHEN relkind = 'm' THEN 'it is a materialized view, whose refreshes cannot be captured'
     WHEN relkind = 'f' THEN 'it is a foreign table, whose rows change on another server'
     WHEN relkind NOT IN ('r', 'p') THEN 'it is not a table'
-    WHEN relpersistence = 't' THEN 'it is a temporary table'
-    WHEN oid < 16384 OR relnamespace = 'postg_realtime'::regnamespace THEN 'it is a system table'
     WHEN relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = oid)
       THEN 'it has inheritance children; use declarative partitioning, or subscribe to the children'
     WHEN EXISTS (SELECT FROM pg_class WHERE oid = ANY (table_tree(p_table)) AND relkind = 'f')
@@ -98,13 +99,15 @@ END
 $$;
 
 -- Starts capturing a table's changes, or replaces its settings. It keeps the caller's search_path,
--- by which the row filter is read.
+-- by which the row filter and the concerns are read.
 CREATE OR REPLACE FUNCTION postg_realtime.make_subscribable(
   tbl regclass, row_filter text DEFAULT NULL, columns text[] DEFAULT NULL,
-  capture_replicated boolean DEFAULT false, check_rls boolean DEFAULT true
+  capture_replicated boolean DEFAULT false, check_rls boolean DEFAULT true,
+  concerns jsonb DEFAULT NULL
 ) RETURNS void LANGUAGE sql AS $$
   SELECT postg_realtime.start_capture(tbl, row_filter, columns, capture_replicated, check_rls,
-                                      pg_catalog.current_setting('search_path'), 10)
+                                      pg_catalog.current_setting('search_path'), 10);
+  SELECT postg_realtime.set_concerns(tbl, concerns, pg_catalog.current_setting('search_path'))
 $$;
 
 -- Marks a table as no longer captured, which ends its subscriptions. Writes: tables, the log.

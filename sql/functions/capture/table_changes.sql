@@ -71,6 +71,7 @@ BEGIN
   -- After a restore the numbers in the old layout mean nothing, and everybody gets a gap anyway.
   IF layout->'oid' = t.layout->'oid' THEN
     PERFORM announce_layout(t, layout);
+    PERFORM follow_hinted_columns(t, layout);
     IF t.columns IS NOT NULL THEN
       t.columns := ARRAY(
         SELECT layout->'columns'->key->>'name' FROM jsonb_each(t.layout->'columns')

@@ -27,35 +27,60 @@ BEGIN
 END
 $$;
 
--- The id under which a table is subscribable, after noticing its changes. `p_name` is read by
--- `p_search_path`, without needing rights on the table's schema.
-CREATE OR REPLACE FUNCTION postg_realtime.find_subscribable(p_name text, p_search_path name[])
-RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+-- The relation that `p_name` means under `p_search_path`, without needing rights on its schema.
+CREATE OR REPLACE FUNCTION postg_realtime.find_relation(p_name text, p_search_path name[])
+RETURNS pg_class LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   parts name[] := parse_ident(p_name);
   schemas name[] := CASE cardinality(parts) WHEN 1 THEN p_search_path WHEN 2 THEN parts[1:1] END;
-  found_table regclass;
-  t tables;
+  relation pg_class;
 BEGIN
-  SELECT c.oid INTO found_table FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+  SELECT c.* INTO relation FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   WHERE relname = parts[cardinality(parts)] AND nspname = ANY (schemas)
   ORDER BY array_position(schemas, nspname) LIMIT 1;
   IF NOT FOUND THEN
     RAISE 'table % does not exist', p_name USING ERRCODE = '42P01',
       HINT = 'Spell it as in SQL, such as app.contacts or "My App"."Order".';
   END IF;
-  PERFORM sync_table(found_table);
-  SELECT * INTO t FROM tables WHERE relation = found_table;
+  RETURN relation;
+END
+$$;
+
+-- Whether a relation is a view on which there can be live queries.
+CREATE OR REPLACE FUNCTION postg_realtime.is_users_view(p_relation pg_class) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN p_relation.relkind = 'v' AND p_relation.relpersistence <> 't' AND p_relation.oid >= 16384
+    AND p_relation.relnamespace <> 'postg_realtime'::regnamespace;
+END
+$$;
+
+-- The id under which a table is subscribable, after noticing its changes.
+CREATE OR REPLACE FUNCTION postg_realtime.subscribable_id(p_table regclass) RETURNS integer
+LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  t tables;
+BEGIN
+  PERFORM sync_table(p_table);
+  SELECT * INTO t FROM tables WHERE relation = p_table;
   IF t.active AND disabled_capture(t.layout) IS NULL THEN
     RETURN t.id;
   ELSIF t.active THEN
-    RAISE 'table % is not being captured: %', found_table, disabled_capture(t.layout)
+    RAISE 'table % is not being captured: %', p_table, disabled_capture(t.layout)
       USING ERRCODE = '55000';
   END IF;
-  RAISE 'table % is not subscribable: %', found_table, coalesce(
-      capture_obstacle(found_table), t.problem,
-      format('run SELECT postg_realtime.make_subscribable(%L)', found_table))
+  RAISE 'table % is not subscribable: %', p_table, coalesce(
+      capture_obstacle(p_table), t.problem,
+      format('run SELECT postg_realtime.make_subscribable(%L)', p_table))
     USING ERRCODE = '55000';
+END
+$$;
+
+-- The `subscribable_id` of the table that `p_name` means under `p_search_path`.
+CREATE OR REPLACE FUNCTION postg_realtime.find_subscribable(p_name text, p_search_path name[])
+RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  RETURN subscribable_id((find_relation(p_name, p_search_path)).oid);
 END
 $$;

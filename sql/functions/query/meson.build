@@ -1,3 +1,10 @@
 sql_functions += files(
+  'concerns.sql',
+  'derived_concerns.sql',
+  'fingerprint.sql',
+  'hints.sql',
+  'reads.sql',
   'rows.sql',
+  'sources.sql',
+  'timeless.sql',
 )

@@ -1,3 +1,17 @@
+-- The view that "schema.view" means, or NULL. Either name may have dots of its own.
+CREATE OR REPLACE FUNCTION postg_realtime.view_of_topic(p_topic text) RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  parts text[] := string_to_array(p_topic, '.');
+BEGIN
+  RETURN (
+    SELECT c.oid FROM generate_series(1, least(cardinality(parts), 64)) cut
+    JOIN pg_namespace n ON nspname = array_to_string(parts[:cut], '.')
+    JOIN pg_class c ON relnamespace = n.oid AND relname = array_to_string(parts[cut + 1:], '.')
+    WHERE is_users_view(c) ORDER BY cut LIMIT 1);
+END
+$$;
+
 -- Derives what policies on `subscriptions` rely on from what is really enforced, so that neither the
 -- topic nor inputCondition can be forged.
 CREATE OR REPLACE FUNCTION postg_realtime.complete_subscription() RETURNS trigger
@@ -6,6 +20,8 @@ SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   op text := split_part(NEW.topic, '.', -1);
   table_topic text := left(NEW.topic, -length(op) - 1);
+  claims_table boolean := NEW.table_id IS NOT NULL;
+  view oid;
   spellings jsonb;
   terms jsonb := jsonb_path_query_array(coalesce(NEW.condition, '{}'), '$.keyvalue()', '{}', true);
   key text;
@@ -26,8 +42,18 @@ BEGIN
   WHERE t.active AND t.id = coalesce(NEW.table_id, t.id)
     AND t.schema_name || '.' || t.table_name = table_topic;
   IF NOT FOUND THEN
-    RAISE 'topic % names no subscribable table', quote_literal(NEW.topic) USING ERRCODE = '55000',
-      HINT = 'Call postg_realtime.make_subscribable first.';
+    view := view_of_topic(table_topic);
+    IF view IS NULL OR claims_table THEN
+      RAISE 'topic % names no subscribable table', quote_literal(NEW.topic) USING ERRCODE = '55000',
+        HINT = 'Call postg_realtime.make_subscribable first.';
+    ELSIF op <> '*' OR NEW.name IS NOT NULL OR NOT NEW.is_temporary OR EXISTS (
+      SELECT FROM active_devices WHERE name = NEW.worker_device_id COLLATE "default" AND plain_sql
+    ) THEN
+      RAISE 'topic % names a view, which only a live query can follow', quote_literal(NEW.topic)
+        USING ERRCODE = '55000',
+          HINT = 'A live query is temporary, has the topic schema.view.*, and needs the library.';
+    END IF;
+    spellings := column_spellings(view);
   END IF;
 
   -- Plain expressions, because a query for each row would double the cost of subscribing.
