@@ -2,6 +2,7 @@
 #define PGRT_OPTIONS_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,8 @@
 #include "pgrt/export.h"
 
 // Plain value types. Each `Set` takes a member's name and its value as text: a number, `true` or
-// `false`, or a list as `a,b` or a JSON array of strings. An unknown name or a bad value fails.
+// `false`, a list as `a,b` or a JSON array of strings, or a map as a JSON object of strings. An
+// unknown name or a bad value fails.
 
 namespace pgrt {
 
@@ -75,6 +77,10 @@ struct PGRT_EXPORT CaptureOptions {
   bool capture_replicated = false;
   // Apply the table's row-level security to each change.
   bool check_rls = true;
+  // For a table that policies read: a change of a row can alter the access only of those for whom a
+  // column's SQL yields the row's value, as in {{"user_id", "auth.uid()"}}. Spares live queries
+  // work. From trusted code only.
+  std::map<std::string, std::string> concerns = {};
 };
 
 }  // namespace pgrt

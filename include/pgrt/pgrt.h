@@ -75,8 +75,8 @@ PGRT_EXPORT void pgrt_error_free(pgrt_error* error);
 #define PGRT_OPTIONS_CAPTURE 3
 
 PGRT_EXPORT int32_t pgrt_options_new(int32_t kind, pgrt_options** options, pgrt_error** error);
-/* A value is text, a number, "true", "false", or a list as "a,b" or a JSON array of strings.
- * An unknown name or a bad value fails at once. */
+/* A value is text, a number, "true", "false", a list as "a,b" or a JSON array of strings, or a map
+ * as a JSON object of strings. An unknown name or a bad value fails at once. */
 PGRT_EXPORT int32_t pgrt_options_set(pgrt_options* options, const char* name, const char* value,
                                      pgrt_error** error);
 PGRT_EXPORT void pgrt_options_free(pgrt_options* options);

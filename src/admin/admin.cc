@@ -103,6 +103,9 @@ absl::StatusOr<DatabaseStatus> ReadStatus(const DeviceOptions& options) {
         {table["table"].text,
          {table["row_filter"].text, table["columns"].strings(),
           table["capture_replicated"].is_true(), table["check_rls"].is_true()}});
+    for (const Json& concern : table["concerns"].items) {
+      status.tables.back().capture.concerns[concern.key] = concern.text;
+    }
   }
   return status;
 }
@@ -131,6 +134,8 @@ std::string DatabaseStatus::ToJson() const {
                  capture.columns.empty() ? "null" : internal::JsonStrings(capture.columns))
             .Bool("capture_replicated", capture.capture_replicated)
             .Bool("check_rls", capture.check_rls)
+            .Raw("concerns",
+                 capture.concerns.empty() ? "null" : internal::JsonStringMap(capture.concerns))
             .Finish();
     return JsonObject().String("table", table.table).Raw("capture", capture_json).Finish();
   };

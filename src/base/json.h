@@ -55,6 +55,15 @@ std::string JsonStrings(const Strings& strings) {
   return Cat("[", Join(strings, ",", JsonString), "]");
 }
 
+// The object that has a string for each pair of a name and a text.
+template <typename Map>
+std::string JsonStringMap(const Map& map) {
+  const auto member = [](const auto& pair) {
+    return Cat(JsonString(pair.first), ":", JsonString(pair.second));
+  };
+  return Cat("{", Join(map, ",", member), "}");
+}
+
 // Builds the text of a JSON object, member by member.
 class JsonObject {
  public:

@@ -59,12 +59,16 @@ std::string DescribeDevices(const std::vector<DatabaseStatus::DeviceRow>& device
 
 std::string DescribeTables(const std::vector<DatabaseStatus::TableRow>& tables) {
   if (tables.empty()) return "No subscribable tables.\n";
-  TableCells rows = {{"TABLE", "COLUMNS", "CHECK RLS", "REPLICATED", "ROW FILTER"}};
+  TableCells rows = {{"TABLE", "COLUMNS", "CHECK RLS", "REPLICATED", "CONCERNS", "ROW FILTER"}};
   for (const auto& table : tables) {
     const CaptureOptions& capture = table.capture;
+    std::vector<std::string> concerns;
+    concerns.reserve(capture.concerns.size());
+    for (const auto& concern : capture.concerns) concerns.push_back(concern.first);
     rows.push_back({table.table,
                     capture.columns.empty() ? "all" : absl::StrJoin(capture.columns, ","),
                     capture.check_rls ? "yes" : "no", capture.capture_replicated ? "yes" : "no",
+                    concerns.empty() ? "none" : absl::StrJoin(concerns, ","),
                     capture.row_filter.empty() ? "none" : capture.row_filter});
   }
   return AlignColumns(std::move(rows));

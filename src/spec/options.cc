@@ -1,5 +1,6 @@
 #include "spec/options.h"
 
+#include <map>
 #include <span>
 #include <variant>
 
@@ -15,11 +16,13 @@ namespace internal {
 namespace {
 
 using TextList = std::vector<std::string>;
+using TextMap = std::map<std::string, std::string>;
 
 template <typename Options>
 struct Option {
   std::string_view name;
-  std::variant<std::string Options::*, bool Options::*, int64_t Options::*, TextList Options::*>
+  std::variant<std::string Options::*, bool Options::*, int64_t Options::*, TextList Options::*,
+               TextMap Options::*>
       member;
   // The greatest number, or the most bytes of text. The least number is 1.
   int64_t most = int64_t{1} << 30;
@@ -55,6 +58,7 @@ constexpr Option<CaptureOptions> kCaptureOptions[] = {
     {"columns", &CaptureOptions::columns},
     {"capture_replicated", &CaptureOptions::capture_replicated},
     {"check_rls", &CaptureOptions::check_rls},
+    {"concerns", &CaptureOptions::concerns},
 };
 
 bool ParseOption(std::string_view text, std::string& value) {
@@ -79,6 +83,16 @@ bool ParseOption(std::string_view text, TextList& value) {
   return std::all_of(list->items.begin(), list->items.end(),
                      [](const Json& item) { return item.is(Json::Type::kString); });
 }
+bool ParseOption(std::string_view text, TextMap& value) {
+  const auto object = Json::Parse(text);
+  if (!object.ok() || !object->is(Json::Type::kObject)) return false;
+  value.clear();
+  for (const Json& member : object->items) {
+    if (!member.is(Json::Type::kString)) return false;
+    value[member.key] = member.text;
+  }
+  return true;
+}
 
 bool OptionFits(const std::string& value, int64_t most) {
   return IsStorableText(value) && value.size() <= static_cast<size_t>(most);
@@ -89,13 +103,19 @@ bool OptionFits(const TextList& value, int64_t most) {
   return std::all_of(value.begin(), value.end(),
                      [&](const std::string& item) { return OptionFits(item, most); });
 }
+bool OptionFits(const TextMap& value, int64_t most) {
+  return std::all_of(value.begin(), value.end(), [&](const auto& entry) {
+    return OptionFits(entry.first, most) && OptionFits(entry.second, most);
+  });
+}
 
 // Does not quote the value, which may hold a password.
 template <typename Options>
 absl::Status BadOption(const Option<Options>& option) {
   const std::string expected[] = {Cat("UTF-8 text of at most ", option.most, " bytes"),
                                   "true or false", Cat("a whole number from 1 to ", option.most),
-                                  "a list, as a,b or a JSON array of strings"};
+                                  "a list, as a,b or a JSON array of strings",
+                                  "a JSON object whose values are strings"};
   return Invalid("option ", option.name, " must be ", expected[option.member.index()]);
 }
 

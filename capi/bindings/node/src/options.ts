@@ -47,6 +47,11 @@ export interface CaptureOptions {
   capture_replicated?: boolean;
   /** Apply the table's row-level security to each change. Default: true. */
   check_rls?: boolean;
+  /**
+   * For a table that policies read: whose access a change of a row can alter, as SQL for a column,
+   * such as `{ user_id: 'auth.uid()' }`. Spares live queries work. From trusted code only.
+   */
+  concerns?: Readonly<Record<string, string>>;
 }
 
 const KINDS = { device: 1, stream: 2, capture: 3 };
@@ -62,7 +67,7 @@ export function newOptions(kind: keyof typeof KINDS, values: object): Pointer | 
         c.optionsSet,
         options,
         name,
-        Array.isArray(value) ? JSON.stringify(value) : String(value),
+        typeof value === 'object' ? JSON.stringify(value) : String(value),
       );
     }
   } catch (error) {

@@ -99,6 +99,7 @@ class CaptureOptions(TypedDict, total=False):
     columns: Sequence[str]
     capture_replicated: bool
     check_rls: bool
+    concerns: Mapping[str, str]
 
 
 def encode_spec(spec: Spec | str) -> bytes:
