@@ -15,7 +15,7 @@ struct AudienceStage {
   }
 
   Ticket Add(const std::string& condition, const ViewerRef& as, bool isolated = false) {
-    members.push_back(Must(stream->Enroll(0, "", false)));
+    members.push_back(Must(stream->Enroll(0, {}, false)));
     stream->SendReady(*members.back(), MakeReady(Before(5), *as->access));
     return audience.Add(*members.back(), SampleFilter({.condition = condition}), as, isolated);
   }

@@ -38,7 +38,7 @@ class LanesStage {
   PositionRef Now() const { return Share({.base = history_.now()}); }
 
   Reader& Subscribe(const PositionRef& start, std::optional<int64_t> a = std::nullopt) {
-    const MemberRef member = Must(stream->Enroll(readers.size(), "", false));
+    const MemberRef member = Must(stream->Enroll(readers.size(), {}, false));
     stream->SendReady(*member, MakeReady(start, *viewer_->access));
     roster_.Admit(
         {member, SampleFilter({.condition = a ? Cat(R"({"a":)", *a, "}") : ""}), viewer_, ""});
