@@ -4,6 +4,7 @@ test_sources += files(
   'delays_test.cc',
   'few_connections_test.cc',
   'isolation_stage.cc',
+  'live_queries_test.cc',
   'loads_test.cc',
   'log_costs_test.cc',
   'policies_test.cc',

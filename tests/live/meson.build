@@ -1,0 +1,18 @@
+test_sources += files(
+  'bad_input_test.cc',
+  'copy.cc',
+  'costs_test.cc',
+  'dashboard.cc',
+  'differential_test.cc',
+  'falling_behind_test.cc',
+  'history.cc',
+  'live_stage.cc',
+  'queries.cc',
+  'racers.cc',
+  'results_test.cc',
+  'schema_changes_test.cc',
+  'screen.cc',
+  'tracker_test.cc',
+  'witness.cc',
+  'world.cc',
+)
