@@ -8,6 +8,8 @@
 #include "fuzz/require.h"
 #include "pgrt/spec.h"
 #include "simdjson.h"
+#include "spec/limits.h"
+#include "spec/live_spec.h"
 #include "spec/validate.h"
 
 namespace pgrt::fuzz {
@@ -16,7 +18,9 @@ namespace {
 auto MembersOf(const SubscriptionSpec& spec) {
   return std::tie(spec.table, spec.ops, spec.condition, spec.conditions_sql, spec.conditions_params,
                   spec.fields, spec.columns, spec.initial, spec.after, spec.name, spec.role,
-                  spec.settings, spec.type, spec.additional_data);
+                  spec.settings, spec.type, spec.additional_data, spec.marks, spec.live,
+                  spec.order_by, spec.limit, spec.aggregate, spec.include, spec.key,
+                  spec.refresh_ms);
 }
 
 // By simdjson's validating parser, which the library does not use. It refuses only huge numbers
@@ -57,6 +61,41 @@ void CheckAsMembers(const std::string& text) {
   if (status.ok()) Require(reread->type == text, "valid text reads back equal");
 }
 
+// Each relation within the limits. Returns how many there are, this one included.
+size_t CheckRelation(const internal::Relation& relation, int depth) {
+  Require(depth <= internal::kMaxRelationDepth, "relations nest within the limit");
+  Require(!relation.table.empty(), "a relation has a table");
+  Require(relation.limit == 0 || !relation.order_by.empty(), "a limit has an order");
+  size_t count = 1;
+  for (const auto* children : {&relation.exists, &relation.includes}) {
+    for (const internal::Relation& child : *children) count += CheckRelation(child, depth + 1);
+  }
+  return count;
+}
+
+void CheckAsPartOfLiveQuery(const std::string& text) {
+  for (const auto member : {&SubscriptionSpec::condition, &SubscriptionSpec::order_by,
+                            &SubscriptionSpec::aggregate, &SubscriptionSpec::include}) {
+    SubscriptionSpec spec = {.table = "t", .live = true};
+    spec.*member = text;
+    const absl::StatusOr<internal::Condition> condition = internal::ValidateSpec(spec);
+    if (!condition.ok()) {
+      CheckRefusal(condition.status());
+      continue;
+    }
+    const absl::StatusOr<internal::LiveSpec> live = internal::LiveSpec::Parse(spec, *condition);
+    Require(live.ok(), "a valid live query parses");
+    Require(CheckRelation(live->root, 0) <= 1 + internal::kMaxRelations,
+            "relations are within the limit");
+    Require(
+        condition->HasRelations() == internal::IsLive({.table = "t", .condition = spec.condition}),
+        "_exists makes a live query, however it is spelled");
+    const absl::StatusOr<SubscriptionSpec> reread = SubscriptionSpec::FromJson(spec.ToJson());
+    Require(!reread.ok() || (reread->table == "t" && reread->role.empty()),
+            "a part's text sets no other member");
+  }
+}
+
 }  // namespace
 }  // namespace pgrt::fuzz
 
@@ -64,5 +103,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string text(data, data + size);
   pgrt::fuzz::CheckAsJson(text);
   pgrt::fuzz::CheckAsMembers(text);
+  pgrt::fuzz::CheckAsPartOfLiveQuery(text);
   return 0;
 }
