@@ -88,21 +88,40 @@ class ManualTest(DatabaseTest):
         self.assertEqual(compiled.returncode, 0, compiled.stderr)
         self.expect_contact(["stdbuf", "-oL", str(program)])
 
-    def run_commands(self, script: str) -> None:
+    def run_commands(self, script: str, earlier_sql: list[str]) -> None:
+        self.run_sql_blocks(earlier_sql)
         for line in script.splitlines():
             if line and not line.startswith(("#", *RUN_ELSEWHERE)):
                 self.assertRegex(line, "^pgrt watch ", "no test runs this command")
                 self.expect_contact(["bash", "-c", f"exec {line}"])
 
-    def run_json(self, text: str) -> None:
+    def run_json(self, text: str, earlier_sql: list[str]) -> None:
         """An example is a batch, a spec or a condition."""
+        self.run_sql_blocks(earlier_sql)
         example = json.loads(text)
         if "kind" in example:
             self.expect_batch(example)
+        elif "aggregate" in example:
+            self.expect_count(example)
         else:
             spec = example if "table" in example else {"table": "app.contacts",
                                                        "condition": example}
             self.expect_contact(["pgrt", "watch", json.dumps(spec)])
+
+    def expect_count(self, spec: dict[str, Any]) -> None:
+        """The count must follow a contact that is inserted."""
+        self.add_contact("Ada")
+        with subprocess.Popen(["timeout", str(PATIENCE), "pgrt", "watch", json.dumps(spec)],
+                              env=self.environment, stdout=subprocess.PIPE) as process:
+            assert process.stdout is not None
+            try:
+                batches = map(json.loads, process.stdout)
+                self.assertEqual(next(batches)["items"][0]["row"]["count"], 1)
+                self.assertEqual(next(batches)["kind"], "ready")
+                self.add_contact("Bo")
+                self.assertEqual(next(batches)["items"][0]["row"]["count"], 2)
+            finally:
+                process.terminate()
 
     def expect_batch(self, example: dict[str, Any]) -> None:
         """Makes the update that the example shows, and compares what arrives."""
@@ -135,11 +154,12 @@ def add_tests(page: Path) -> None:
     for number, (language, code) in enumerate(blocks, start=1):
         if language in ("", "text", "sql"):
             continue
+        earlier_sql = [text for kind, text in blocks[:number] if kind == "sql"]
         test = {
             "c": partialmethod(ManualTest.run_program, code, C_COMPILER),
             "cpp": partialmethod(ManualTest.run_program, code, CPP_COMPILER),
-            "json": partialmethod(ManualTest.run_json, code),
-            "sh": partialmethod(ManualTest.run_commands, code),
+            "json": partialmethod(ManualTest.run_json, code, earlier_sql),
+            "sh": partialmethod(ManualTest.run_commands, code, earlier_sql),
         }.get(language, partialmethod(ManualTest.refuse_language, language))
         setattr(ManualTest, f"{name}_{language}_{number}", test)
 
