@@ -34,6 +34,22 @@ std::string ExplainLoadSetback(const Access& access, const absl::Status& cause) 
   return Cat(load, " failed: ", Message(cause));
 }
 
+absl::Status ExplainQueryFailure(std::string_view table, bool guarded, const absl::Status& cause) {
+  const std::string state = SqlState(cause);
+  const std::string query = Cat("the live query on ", table);
+  if (state == "55P03") return Restate(cause, cause.code(), Cat(query, " waits for a lock"));
+  // Class 42 is about names and privileges, and never about a row.
+  if (!guarded || state.empty() || state.starts_with("42")) {
+    return Restate(cause, cause.code(), Cat(query, " failed: ", Message(cause)));
+  }
+  if (IsTransient(cause)) {
+    return Restate(cause, cause.code(), Cat(query, " failed with SQLSTATE ", state));
+  }
+  return Restate(cause, absl::StatusCode::kPermissionDenied,
+                 Cat(query, " failed: a policy or the query raised SQLSTATE ", state,
+                     "; check the subscription's settings, and see the device's log"));
+}
+
 absl::Status ExplainLoadFailure(const Access& access, const absl::Status& cause) {
   const std::string sqlstate = SqlState(cause);
   if (access.row_security && !sqlstate.empty() && !IsTransient(cause) &&

@@ -14,6 +14,10 @@ namespace pgrt::internal {
 absl::Status ExplainFault(const Access& access, const Backlog::Fault& fault, Millis timeout);
 
 absl::Status ExplainLoadFailure(const Access& access, const absl::Status& cause);
+// For a live query on `table`, whose sources have row-level security if it is `guarded`. A
+// transient cause stays one.
+absl::Status ExplainQueryFailure(std::string_view table, bool guarded, const absl::Status& cause);
+
 // For an initial load that will be tried again.
 std::string ExplainLoadSetback(const Access& access, const absl::Status& cause);
 

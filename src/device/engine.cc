@@ -57,20 +57,24 @@ Engine::Engine(std::unique_ptr<Context> context, const PositionRef& now)
            static_cast<size_t>(context_->options.max_initial_loads)},
           [this] { return context_->Connect(); }, on_fatal_),
       store_(*context_),
-      registrar_(*context_, pool_, access_, store_,
-                 [this](Registration registration) { scheduler_.Admit(std::move(registration)); }),
+      registrar_(
+          *context_, pool_, access_, store_,
+          [this](Registration registration) { scheduler_.Admit(std::move(registration)); },
+          [this](QueryRegistration registration) { runner_.Admit(std::move(registration)); }),
       heartbeat_(*context_, pool_, store_, now->epoch, on_fatal_,
                  [this](const absl::Status& cause) { EndTemporary(cause); }),
       scheduler_({*context_, pool_, access_, store_, registrar_, on_fatal_,
                   [this](HoldupTally& tally) {
                     for (const auto& stream : streams()) stream->AddTo(tally);
                   }},
-                 now) {}
+                 now),
+      runner_(*context_, pool_, store_, registrar_) {}
 
 void Engine::StartThreads() {
   const Lock closing(close_mutex_);
-  threads_.reserve(3);
+  threads_.reserve(4);
   threads_.push_back(StartThread("pgrt-scheduler", on_fatal_, [this] { scheduler_.Run(); }));
+  threads_.push_back(StartThread("pgrt-queries", on_fatal_, [this] { runner_.Run(); }));
   threads_.push_back(StartThread("pgrt-registrar", on_fatal_, [this] { registrar_.Run(); }));
   threads_.push_back(StartThread("pgrt-heartbeat", on_fatal_, [this] { heartbeat_.Run(); }));
 }
@@ -119,6 +123,7 @@ absl::Status Engine::Close() {
   for (std::thread& thread : threads_) thread.join();
   pool_.Join();
   heartbeat_.Disconnect();
+  runner_.Finish();
   scheduler_.Finish();
 
   const Context& context = *context_;
@@ -142,6 +147,7 @@ void Engine::Halt(const absl::Status& cause) {
   }
   if (!cause.ok()) context_->monitor().Log(LogLevel::kError, std::string(Message(cause)));
   scheduler_.Stop();
+  runner_.Stop();
   for (const auto& stream : streams()) stream->Shutdown(cause, final, false);
   registrar_.Stop();
   pool_.Stop();

@@ -9,6 +9,7 @@
 #include "base/mutex.h"
 #include "deliver/stream.h"
 #include "device/heartbeat.h"
+#include "live/runner.h"
 #include "pg/pool.h"
 #include "registry/context.h"
 #include "registry/registrar.h"
@@ -56,6 +57,7 @@ class Engine {
   Registrar registrar_;
   Heartbeat heartbeat_;
   Scheduler scheduler_;
+  QueryRunner runner_;
 
   // Held throughout `Close`.
   Mutex close_mutex_;

@@ -108,11 +108,13 @@ std::string SqlValues(const Filter& filter) {
   return ArrayLiteral(filter.operands.list(filter.shape->params_slot()));
 }
 
-std::string TermSql(const Term& term, std::string_view row, std::string_view values) {
+std::string TermSql(const Term& term, std::string_view row, std::string_view values,
+                    const std::function<std::string(uint32_t)>& exists) {
+  if (term.op == Operator::kExists) return exists ? exists(term.slot) : "true";
   if (!IsLogical(term.op)) return LeafSql(term, row, values);
   const bool any = term.op == Operator::kOr;
   if (term.children.empty()) return any ? "false" : "true";
-  const auto child_sql = [&](const Term& child) { return TermSql(child, row, values); };
+  const auto child_sql = [&](const Term& child) { return TermSql(child, row, values, exists); };
   return Cat(term.op == Operator::kNot ? "NOT (" : "(",
              Join(term.children, any ? " OR " : " AND ", child_sql), ")");
 }

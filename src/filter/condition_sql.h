@@ -1,6 +1,7 @@
 #ifndef PGRT_FILTER_CONDITION_SQL_H_
 #define PGRT_FILTER_CONDITION_SQL_H_
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +20,9 @@ std::string ConditionValues(const Filter& filter);
 std::string SqlValues(const Filter& filter);
 
 // The condition over the columns of `row`. `values` is SQL for the text[] of `ConditionValues`.
-std::string TermSql(const Term& term, std::string_view row, std::string_view values);
+// `exists` gives the SQL of each `_exists`, by its slot. Without it they are all true.
+std::string TermSql(const Term& term, std::string_view row, std::string_view values,
+                    const std::function<std::string(uint32_t)>& exists = {});
 
 // SQL for the images in $1, as a relation of `columns` and the ordinal `pgrt_n`.
 std::string ImageRows(const Table& table, const std::vector<std::string>& columns,

@@ -118,6 +118,10 @@ absl::Status FilterDraft::BindTerm(const Condition& condition, const Column* col
   Append(key_, static_cast<int>(term.op), "(");
   if (column != nullptr) {
     PGRT_RETURN_IF_ERROR(BindLeaf(condition, *column, term));
+  } else if (term.op == Operator::kExists) {
+    term.slot = condition.relation;
+    term.exact = false;
+    Append(key_, term.slot);
   } else {
     PGRT_RETURN_IF_ERROR(BindChildren(condition, term));
   }
@@ -131,7 +135,7 @@ absl::Status FilterDraft::BindChildren(const Condition& condition, Term& term) {
   std::vector<Child> children;
   for (const Condition& child : condition.children) {
     children.emplace_back(&child, nullptr);
-    if (IsLogical(child.op)) continue;
+    if (IsLogical(child.op) || child.op == Operator::kExists) continue;
     PGRT_ASSIGN_OR_RETURN(children.back().second, shape_.table->Resolve(child.key));
   }
   const auto rank = [](const Child& child) {
@@ -157,6 +161,7 @@ absl::Status FilterDraft::BindLeaf(const Condition& condition, const Column& col
   term.column = &column;
   term.kind = column.kind;
   term.exact = IsExact(term.op, column);
+  term.trusts_null = !spec_.live || column.kind != ValueKind::kJson;
   if (!TestsNull(term.op)) {
     term.slot = static_cast<uint32_t>(slots_.size());
     std::vector<std::string>& texts = slots_.emplace_back();
@@ -221,7 +226,7 @@ absl::Status BadValue(const Column& column, const absl::Status& cause) {
 }
 
 bool IsDecidedInProcess(const Shape& shape) {
-  bool exact = !shape.AsksSql();
+  bool exact = !shape.AsksSql() && !HasRelations(shape.condition);
   ForEachLeaf(shape.condition, [&](const Term& term) { exact = exact && term.exact; });
   return exact;
 }

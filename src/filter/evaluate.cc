@@ -41,6 +41,8 @@ class Evaluator {
         return Negate(Combine(term, true));
       case Operator::kNot:
         return Negate(Of(term.children.front()));
+      case Operator::kExists:
+        return kUndecided;
       case Operator::kNin:
       case Operator::kNeq:
       case Operator::kIsNotNull:
@@ -69,6 +71,7 @@ class Evaluator {
       lacking_ = true;
       return kUndecided;
     }
+    if (!term.trusts_null && json == "null") return kUndecided;
     if (TestsNull(term.op)) {
       // A composite is NULL if all its fields are, and NOT NULL if none is.
       const bool composite = term.kind == ValueKind::kContainer && json.front() == '{';

@@ -30,6 +30,7 @@ std::string ConditionJson(const Term& all, const Operands& operands) {
   JsonObject object;
   JsonObject operators;
   for (const Term& term : all.children) {
+    if (HasRelations(term)) continue;
     if (term.op == Operator::kNot) {
       object.Raw(OperatorName(term.op), nested(term.children.front()));
     } else if (IsLogical(term.op)) {
@@ -96,6 +97,11 @@ bool Operands::Contains(uint32_t slot, std::string_view text) const {
     }
   }
   return false;
+}
+
+bool HasRelations(const Term& term) {
+  return term.op == Operator::kExists ||
+         std::any_of(term.children.begin(), term.children.end(), HasRelations);
 }
 
 SubscriptionSpec CanonicalSpec(const Filter& filter) {

@@ -23,11 +23,13 @@ struct Term {
   std::vector<Term> children = {};
   const Column* column = nullptr;
   ValueKind kind = ValueKind::kOther;
-  // Where `Operands` has its value or its list.
+  // Where `Operands` has its value or its list. Of an `_exists`: its `Condition::relation`.
   uint32_t slot = 0;
   bool list_has_null = false;
   // Whether this process can decide it for ordinary values.
   bool exact = true;
+  // Whether null in an image counts as SQL's NULL. In a JSON column it may be JSON's own.
+  bool trusts_null = true;
 };
 
 // SQL that judges row images. It takes $1, a JSON array of images; $2, the values of some filters,
@@ -129,7 +131,11 @@ void ForEachLeaf(const Term& term, const Visit& visit) {
   for (const Term& child : term.children) ForEachLeaf(child, visit);
 }
 
-// The part of a spec that makes a filter, in the one spelling that compiles to it.
+// Whether there is an `_exists` anywhere in it.
+bool HasRelations(const Term& term);
+
+// The part of a spec that makes a filter, in the one spelling that compiles to it. It leaves out
+// the parts of the condition that have relations.
 SubscriptionSpec CanonicalSpec(const Filter& filter);
 
 // Its condition's top-level equalities as a JSON object, under every spelling of their columns.

@@ -72,21 +72,21 @@ std::vector<Event> EventsOf(const Result& result) {
   return events;
 }
 
-struct FetchedPage {
-  PageHeader header;
-  Result events;
-};
-
 // `open` calls a function that returns a page's header and opens a cursor over its events.
-absl::StatusOr<FetchedPage> FetchPage(Connection& connection, Statement open, Millis patience) {
-  Transaction read = Transaction::Read({});
-  read.statements.push_back(std::move(open));
-  read.statements.push_back({.sql = "FETCH ALL FROM pgrt_page", .binary_result = true});
+std::vector<Statement> ThenFetch(Statement open) {
+  std::vector<Statement> statements;
+  statements.push_back(std::move(open));
+  statements.push_back({.sql = "FETCH ALL FROM pgrt_page", .binary_result = true});
+  return statements;
+}
+
+// The last two results are the header and the events.
+absl::StatusOr<Results> FetchPage(Connection& connection, std::vector<Statement> statements,
+                                  Millis patience) {
+  Transaction read = Transaction::Read(std::move(statements));
   read.patience = patience;
   connection.Send({&read, 1});
-  PGRT_ASSIGN_OR_RETURN(Results results, connection.ReceiveEach());
-  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(results.at(results.size() - 2)));
-  return FetchedPage{std::move(header), std::move(results.back())};
+  return connection.ReceiveEach();
 }
 
 // `from` itself if that is no different, so that an idle reader's positions compare by address.
@@ -103,15 +103,26 @@ absl::StatusOr<RecentWindow> LogReader::ReadRecent(Connection& connection, PageP
                                                    const PositionRef& from, const Snapshot* target,
                                                    const std::vector<int32_t>& tables) const {
   PGRT_ASSIGN_OR_RETURN(
-      FetchedPage fetched,
+      const Results results,
       FetchPage(connection,
-                {"SELECT * FROM postg_realtime.open_recent_window($1, $2, $3, $4, $5, $6, $7)",
-                 {device_id_, Param::Integer(holder_), from->base.ToText(),
-                  target ? target->ToText() : Param(), Cat("{", Join(tables, ","), "}"),
-                  Param::Integer(std::min(page_rows_, kMostRecentRows)),
-                  Param::Integer(std::min(page_bytes_, kMostRecentBytes))}},
+                OpenRecent(*from, target, tables, std::min(page_rows_, kMostRecentRows),
+                           std::min(page_bytes_, kMostRecentBytes)),
                 Millis(0)));
-  PageHeader& header = fetched.header;
+  return ParseRecent(std::span(results).last<2>(), parser, from);
+}
+
+std::vector<Statement> LogReader::OpenRecent(const Position& from, const Snapshot* target,
+                                             const std::vector<int32_t>& tables, int64_t most_rows,
+                                             int64_t most_bytes) const {
+  return ThenFetch({"SELECT * FROM postg_realtime.open_recent_window($1, $2, $3, $4, $5, $6, $7)",
+                    {device_id_, Param::Integer(holder_), from.base.ToText(),
+                     target ? target->ToText() : Param(), Cat("{", Join(tables, ","), "}"),
+                     Param::Integer(most_rows), Param::Integer(most_bytes)}});
+}
+
+absl::StatusOr<RecentWindow> LogReader::ParseRecent(std::span<const Result, 2> results,
+                                                    PageParser& parser, const PositionRef& from) {
+  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(results[0]));
   RecentWindow window{.state = std::move(header.state),
                       .target = header.target,
                       .to = Adding(from, header.target),
@@ -120,7 +131,7 @@ absl::StatusOr<RecentWindow> LogReader::ReadRecent(Connection& connection, PageP
 
   std::vector<std::vector<Event>> by_table;
   absl::flat_hash_map<int32_t, size_t> place_of;
-  for (const Event& event : EventsOf(fetched.events)) {
+  for (const Event& event : EventsOf(results[1])) {
     const auto place = place_of.try_emplace(event.table_id, by_table.size());
     if (place.second) by_table.emplace_back();
     by_table[place.first->second].push_back(event);
@@ -137,18 +148,20 @@ absl::StatusOr<TablePage> LogReader::ReadPage(Connection& connection, const Posi
                                               Millis patience) const {
   const Step* step = from->steps.empty() ? nullptr : &from->steps.front();
   PGRT_ASSIGN_OR_RETURN(
-      FetchedPage fetched,
-      FetchPage(connection,
-                {"SELECT * FROM postg_realtime.open_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-                 {device_id_, Param::Integer(holder_), from->base.ToText(),
-                  step ? step->snapshot.ToText() : Param(), Param::Integer(table),
-                  Param::Integer(step ? step->last_id : 0),
-                  outline.last_id != 0 ? Param::Integer(outline.last_id) : Param(),
-                  Param::Integer(outline.widest), Param::Integer(page_rows_),
-                  Param::Integer(page_bytes_)}},
-                patience));
-  PageHeader& header = fetched.header;
-  std::vector<Event> events = EventsOf(fetched.events);
+      const Results results,
+      FetchPage(
+          connection,
+          ThenFetch(
+              {"SELECT * FROM postg_realtime.open_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+               {device_id_, Param::Integer(holder_), from->base.ToText(),
+                step ? step->snapshot.ToText() : Param(), Param::Integer(table),
+                Param::Integer(step ? step->last_id : 0),
+                outline.last_id != 0 ? Param::Integer(outline.last_id) : Param(),
+                Param::Integer(outline.widest), Param::Integer(page_rows_),
+                Param::Integer(page_bytes_)}}),
+          patience));
+  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(results.at(results.size() - 2)));
+  std::vector<Event> events = EventsOf(results.back());
   // Zero once the window is finished.
   int64_t reached = header.through_id;
   if (header.outline.last_id != 0) {

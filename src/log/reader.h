@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -68,6 +69,14 @@ class LogReader {
   absl::StatusOr<RecentWindow> ReadRecent(Connection& connection, PageParser& parser,
                                           const PositionRef& from, const Snapshot* target,
                                           const std::vector<int32_t>& tables) const;
+
+  // The halves of `ReadRecent`, for a transaction of the caller's own, and with limits of its own.
+  // `ParseRecent` takes the results of the two statements.
+  std::vector<Statement> OpenRecent(const Position& from, const Snapshot* target,
+                                    const std::vector<int32_t>& tables, int64_t most_rows,
+                                    int64_t most_bytes) const;
+  static absl::StatusOr<RecentWindow> ParseRecent(std::span<const Result, 2> results,
+                                                  PageParser& parser, const PositionRef& from);
 
   // Reads on in the window of `from`'s first step, or begins one that ends now. Without an outline
   // it first looks at all of the table's events in the window, for which `patience` allows time.

@@ -89,6 +89,11 @@ absl::StatusOr<Results> Connection::ReceiveEach() {
 
 absl::StatusOr<Result> Connection::Execute(const std::vector<Statement>& statements,
                                            Millis patience) {
+  return LastOf(ExecuteEach(statements, patience));
+}
+
+absl::StatusOr<Results> Connection::ExecuteEach(const std::vector<Statement>& statements,
+                                                Millis patience) {
   bool in_transaction = raw_ && PQtransactionStatus(raw_.get()) != PQTRANS_IDLE;
   if (!in_transaction) {
     PGRT_RETURN_IF_ERROR(EnsureOpen());
@@ -108,7 +113,7 @@ absl::StatusOr<Result> Connection::Execute(const std::vector<Statement>& stateme
   absl::StatusOr<Results> outcome = Results();
   PGRT_RETURN_IF_ERROR(Collect({1, patience, statements_on_our_timeout_}, outcome));
   if (!outcome.ok()) Close();
-  return LastOf(std::move(outcome));
+  return outcome;
 }
 
 void Connection::Close() {

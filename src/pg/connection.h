@@ -58,6 +58,8 @@ class Connection {
   // the connection is closed. The statement that begins a transaction must start with "BEGIN".
   // Behind a pooler, the role's timeouts apply to statements outside any transaction.
   absl::StatusOr<Result> Execute(const std::vector<Statement>& statements, Millis patience);
+  // Like `Execute`, but gives a result for each statement that returns rows.
+  absl::StatusOr<Results> ExecuteEach(const std::vector<Statement>& statements, Millis patience);
 
   // Connects now, if need be, rather than on first use.
   absl::Status EnsureOpen();

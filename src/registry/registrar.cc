@@ -113,13 +113,15 @@ void Registrar::Validate(Attempt& attempt) {
   attempt.status = condition.status();
   if (condition.ok()) attempt.condition = *std::move(condition);
   attempt.table_id = request.table_id;
+  if (attempt.ok() && IsLive(request.spec)) attempt.query.emplace();
 }
 
 void Registrar::TakeSteps(Session& session, Attempts& attempts) {
   // The start is taken after capture has begun, and before the table is described. So whatever
   // changes the table after that description is met in the log.
-  for (const auto step : {&Registrar::FindTables, &Registrar::ChooseStarts,
-                          &Registrar::FindStoredRows, &Registrar::Compile, &Registrar::StoreRows}) {
+  for (const auto step :
+       {&Registrar::FindTables, &Registrar::ChooseStarts, &Registrar::FindStoredRows,
+        &Registrar::Compile, &Registrar::CompileQueries, &Registrar::StoreRows}) {
     if (std::any_of(attempts.begin(), attempts.end(), std::mem_fn(&Attempt::ok))) {
       (this->*step)(session, attempts);
     }
@@ -130,7 +132,7 @@ void Registrar::FindTables(Session& session, Attempts& attempts) {
   std::map<std::string_view, size_t> index_of;
   std::vector<Transaction> finds;
   const auto needs_table = [](const Attempt& attempt) {
-    return attempt.ok() && attempt.table_id == 0;
+    return attempt.ok() && !attempt.query && attempt.table_id == 0;
   };
   for (const Attempt& attempt : attempts) {
     const std::string& name = attempt.request->spec.table;
@@ -156,6 +158,11 @@ void Registrar::ChooseStarts(Session& session, Attempts& attempts) {
     attempt.status.Update(now.status());
     attempt.start = shared_now;
     if (!attempt.ok() || attempt.request->spec.after.empty()) continue;
+    // A live query starts over, wherever its consumer was.
+    if (attempt.query) {
+      attempt.status = Position::Decode(attempt.request->spec.after).status();
+      continue;
+    }
     const auto after = ResumePoint(attempt.request->spec.after, *now);
     attempt.status = after.status();
     if (after.ok()) attempt.start = *after;
@@ -203,11 +210,14 @@ void Registrar::FindStoredRows(Session& session, Attempts& attempts) {
 void Registrar::Compile(Session& session, Attempts& attempts) {
   AccessCache::RolesByTable wanted;
   for (const Attempt& attempt : attempts) {
-    if (attempt.ok()) wanted[attempt.table_id].insert(RoleOf(attempt.request->spec));
+    if (!attempt.ok() || attempt.query) continue;
+    wanted[attempt.table_id].insert(RoleOf(attempt.request->spec));
   }
+  if (wanted.empty()) return;
   const auto locked = access_.Refresh(session.connection(), wanted);
   std::vector<Compiler::Job> jobs;
   for (Attempt& attempt : attempts) {
+    if (attempt.query) continue;
     attempt.status.Update(locked.status());
     if (!attempt.ok()) continue;
     const SubscriptionSpec& spec = attempt.request->spec;
@@ -227,6 +237,23 @@ void Registrar::Compile(Session& session, Attempts& attempts) {
     }
   }
   compiler_.Compile(session.connection(), jobs);
+}
+
+void Registrar::CompileQueries(Session& session, Attempts& attempts) {
+  std::vector<QueryCompiler::Job> jobs;
+  for (Attempt& attempt : attempts) {
+    if (!attempt.ok() || !attempt.query) continue;
+    const Request& request = *attempt.request;
+    jobs.push_back({&request.spec, &attempt.condition, &RoleOf(request.spec), &request.observed,
+                    &*attempt.query, &attempt.status});
+  }
+  query_compiler_.Compile(session.connection(), jobs);
+  for (Attempt& attempt : attempts) {
+    if (!attempt.ok() || !attempt.query) continue;
+    attempt.viewer = ShareViewer(attempt.query->plan->root().source->access, attempt.request->spec);
+    const Filter& own = attempt.query->filters.front();
+    attempt.filter = {own.shape, own.operands.Copy()};
+  }
 }
 
 ViewerRef Registrar::ShareViewer(const AccessRef& access, const SubscriptionSpec& spec) {
@@ -284,17 +311,28 @@ void Registrar::Conclude(Attempt& attempt) {
     if (!member.stream->Accept(member, MatchModeOf(attempt.filter))) {
       return Refuse(request, EndedEarly());
     }
-    if (request.purpose == Purpose::kSubscribe) {
-      if (member.name) store_.Confirm(member, attempt.row_id);
-      if (!(attempt.stored ? attempt.stored->awaits_initial : request.spec.initial)) {
-        member.stream->SendReady(member, MakeReady(attempt.start, *attempt.viewer->access));
-      }
-    }
-    on_registered_({request.member, std::move(attempt.filter), std::move(attempt.viewer),
-                    member.name ? std::move(attempt.row_id) : std::string(),
-                    request.purpose == Purpose::kRecompile, request.spec.marks});
+    HandOver(attempt);
   }
   if (request.reply) request.reply->set_value(absl::OkStatus());
+}
+
+void Registrar::HandOver(Attempt& attempt) {
+  const Request& request = *attempt.request;
+  Member& member = *request.member;
+  if (attempt.query) {
+    member.stream->SetReport(member, attempt.query->plan->report);
+    return on_query_({request.member, *std::move(attempt.query), std::move(attempt.viewer),
+                      request.purpose == Purpose::kRecompile});
+  }
+  if (request.purpose == Purpose::kSubscribe) {
+    if (member.name) store_.Confirm(member, attempt.row_id);
+    if (!(attempt.stored ? attempt.stored->awaits_initial : request.spec.initial)) {
+      member.stream->SendReady(member, MakeReady(attempt.start, *attempt.viewer->access));
+    }
+  }
+  on_registered_({request.member, std::move(attempt.filter), std::move(attempt.viewer),
+                  member.name ? std::move(attempt.row_id) : std::string(),
+                  request.purpose == Purpose::kRecompile, request.spec.marks});
 }
 
 void Registrar::Postpone(RequestPtr request, const absl::Status& cause) {
@@ -310,7 +348,7 @@ void Registrar::Refuse(Request& request, const absl::Status& status) {
   if (request.member) {
     Member& member = *request.member;
     member.stream->End(member, absl::IsCancelled(status) ? absl::OkStatus() : status);
-    // One that was being compiled again is the scheduler's to clear away.
+    // One that was being compiled again is for the thread that serves it to clear away.
     if (request.purpose == Purpose::kSubscribe) {
       if (member.name) {
         store_.Detach(member);

@@ -12,6 +12,7 @@
 #include "access/access_cache.h"
 #include "base/interner.h"
 #include "pg/pool.h"
+#include "query/query_compiler.h"
 #include "registry/context.h"
 #include "registry/store.h"
 #include "registry/subscription_rows.h"
@@ -36,6 +37,8 @@ struct Request {
   std::string device_id = {};
   // Of kRecompile.
   int32_t table_id = 0;
+  // Of kRecompile, for a live query: the relations that it has been seen to lock.
+  std::set<int64_t> observed = {};
   // Set if the caller waits.
   std::optional<std::promise<absl::Status>> reply = {};
 
@@ -59,19 +62,31 @@ struct Registration {
   bool marks = false;
 };
 
+// The same for a live query, which has been sent nothing.
+struct QueryRegistration {
+  MemberRef member;
+  CompiledQuery query;
+  ViewerRef viewer;
+  bool recompiled = false;
+};
+
 // The thread that turns specs into subscribers. It takes all requests that are waiting, so they
 // share each step's round trip, and each succeeds or fails by itself.
 class Registrar {
  public:
-  // `on_registered` is called on the registrar's thread. A member that is refused is ended instead.
+  // The callbacks run on the registrar's thread. A member that is refused is ended instead.
   Registrar(const Context& context, Pool& pool, AccessCache& access, Store& store,
-            std::function<void(Registration)> on_registered)
+            std::function<void(Registration)> on_registered,
+            std::function<void(QueryRegistration)> on_query)
       : context_(context),
         pool_(pool),
         access_(access),
         store_(store),
         on_registered_(std::move(on_registered)),
-        compiler_(context.network_timeout()) {}
+        on_query_(std::move(on_query)),
+        compiler_(context.network_timeout()),
+        query_compiler_(compiler_, static_cast<Level>(context.options.live_level),
+                        context.network_timeout()) {}
 
   // Thread-safe.
   void Submit(RequestPtr request);
@@ -94,6 +109,8 @@ class Registrar {
     ViewerRef viewer = {};
     Filter filter = {};
     std::string row_id = {};
+    // Of a live query, whose `filter` is that of its own table.
+    std::optional<CompiledQuery> query = {};
     // Of a permanent subscription that exists, and its spec compiled for comparison.
     std::optional<StoredRow> stored = {};
     Condition stored_condition = {};
@@ -109,9 +126,11 @@ class Registrar {
   void ChooseStarts(Session& session, Attempts& attempts);
   void FindStoredRows(Session& session, Attempts& attempts);
   void Compile(Session& session, Attempts& attempts);
+  void CompileQueries(Session& session, Attempts& attempts);
   void StoreRows(Session& session, Attempts& attempts);
   void SetInserting(bool inserting);
   void Conclude(Attempt& attempt);
+  void HandOver(Attempt& attempt);
   void Postpone(RequestPtr request, const absl::Status& cause);
   void Refuse(Request& request, const absl::Status& status);
 
@@ -124,8 +143,10 @@ class Registrar {
   AccessCache& access_;
   Store& store_;
   const std::function<void(Registration)> on_registered_;
+  const std::function<void(QueryRegistration)> on_query_;
   Inbox<RequestPtr> inbox_;
   Compiler compiler_;
+  QueryCompiler query_compiler_;
   Interner<Viewer> viewers_;
   // By when to try them again.
   std::multimap<Clock::time_point, RequestPtr> postponed_;

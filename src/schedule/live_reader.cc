@@ -3,26 +3,9 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "log/pacing.h"
 
 namespace pgrt::internal {
-namespace {
-
-// From then on, a read is preceded by a cheaper look at whether there can be anything to read.
-constexpr Millis kIdleAfter{10};
-
-// The wait before reading again. A poll costs the server about as much as ten changes, so the
-// busier the writers, the more is gained by letting changes gather.
-Micros PollDelay(size_t events, Clock::duration idle, Millis longest) {
-  constexpr Micros kShortest{700};
-  constexpr Micros kLongestBusy{5000};
-  if (events > 0) {
-    return std::min<Micros>({kShortest + Micros(100) * events, kLongestBusy, longest});
-  }
-  return std::min<Micros>(std::max(std::chrono::duration_cast<Micros>(idle) / 16, kShortest),
-                          longest);
-}
-
-}  // namespace
 
 void LiveReader::ExpectChanges() {
   last_activity_ = Clock::now();

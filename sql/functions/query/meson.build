@@ -5,6 +5,7 @@ sql_functions += files(
   'hints.sql',
   'reads.sql',
   'rows.sql',
+  'run_queries.sql',
   'sources.sql',
   'timeless.sql',
 )

@@ -13,7 +13,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS 
     current_epoch, witnessed_epoch, sync_epoch, read_log, peek_log, prepare_stream_log, stream_log,
     window_by_id, cap_image, log_progress, stale_tables, sync_table, find_subscribable,
     access_digest, access_digests, role_digests, describe_table, permanent_subscriptions,
-    find_source, describe_source, live_fingerprint,
+    find_source, describe_source, live_fingerprint, run_queries, was_rewritten, log_was_truncated,
     open_recent_window, open_page, answer_questions, unreadable_images,
     remove_temp_subscriptions, claim_device,
     heartbeat, report_delays, store_positions, release_device, maintain_events_table, status,

@@ -1,0 +1,91 @@
+-- How the library runs live queries, for many identities in one call. It has no rights of its own,
+-- and keeps the caller's search_path, on which users' functions rely.
+
+-- Runs each statement under its role and settings. A statement takes an array of requests, and
+-- selects each one's ordinal with an array of rows. Those come back one by one, with `request` set.
+-- A last line for each statement has `micros` instead, and either its `state` and message, if it
+-- failed, or the relations that it `locked`, if asked. No statement is begun once `p_budget_ms`
+-- have passed, and one whose rows take the total past `p_max_bytes` fails.
+CREATE OR REPLACE FUNCTION postg_realtime.run_queries(
+  p_sqls text[], p_sql_numbers integer[], p_roles text[], p_settings text[], p_requests text[],
+  p_list_locks boolean[], p_budget_ms integer, p_max_bytes bigint
+) RETURNS TABLE (request integer, line text, micros bigint, state text, locked oid[])
+LANGUAGE plpgsql AS $$
+DECLARE
+  began timestamptz := pg_catalog.clock_timestamp();
+  deadline timestamptz := began + p_budget_ms * interval '1 ms';
+  statement record;
+  lines text[];
+  bytes bigint;
+  total_bytes bigint := 0;
+BEGIN
+  FOR statement IN SELECT * FROM ROWS FROM (
+    pg_catalog.unnest(p_sql_numbers), pg_catalog.unnest(p_roles), pg_catalog.unnest(p_settings),
+    pg_catalog.unnest(p_requests), pg_catalog.unnest(p_list_locks)
+  ) statements(number, role, settings, requests, list_locks)
+  LOOP
+    micros := NULL;
+    state := NULL;
+    locked := NULL;
+    bytes := 0;
+    BEGIN
+      -- The role comes first, so that its rights apply to the settings.
+      line := pg_catalog.set_config('role', statement.role, true);
+      IF statement.settings <> '{}' THEN
+        PERFORM pg_catalog.set_config(key, value, true)
+        FROM pg_catalog.json_each_text(statement.settings::json);
+      END IF;
+      FOR request, lines IN EXECUTE p_sqls[statement.number] USING statement.requests::text[] LOOP
+        FOREACH line IN ARRAY lines LOOP
+          bytes := bytes + pg_catalog.octet_length(line);
+          IF bytes > p_max_bytes THEN
+            RAISE 'the rows are too large' USING ERRCODE = '54000';
+          END IF;
+          RETURN NEXT;
+        END LOOP;
+      END LOOP;
+      -- The locks of the statements before went with their subtransactions.
+      IF statement.list_locks THEN
+        locked := ARRAY(
+          SELECT DISTINCT c.oid FROM pg_catalog.pg_locks l
+          JOIN pg_catalog.pg_class c ON c.oid = l.relation
+          JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+          WHERE l.pid = pg_catalog.pg_backend_pid() AND c.oid >= 16384
+            AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname <> 'postg_realtime');
+      END IF;
+      state := 'RTUND';
+      -- Takes back the role, the settings, and whatever a policy's functions have set.
+      RAISE USING ERRCODE = state;
+    EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
+      state := CASE WHEN state IS NULL THEN SQLSTATE END;
+      line := CASE WHEN state IS NOT NULL THEN SQLERRM END;
+    END;
+    request := NULL;
+    micros := pg_catalog.date_part('epoch', pg_catalog.clock_timestamp() - began) * 1000000;
+    RETURN NEXT;
+    began := pg_catalog.clock_timestamp();
+    total_bytes := total_bytes + bytes;
+    -- A statement that has been cancelled once has no timeout left.
+    EXIT WHEN began >= deadline OR state = '57014' OR total_bytes > p_max_bytes;
+  END LOOP;
+END
+$$;
+
+-- Whether any of these tables has been truncated or rewritten since the transaction's snapshot, to
+-- which it then looks empty. Call it after reading them.
+CREATE OR REPLACE FUNCTION postg_realtime.was_rewritten(p_relations oid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM pg_class
+                 WHERE oid = ANY (p_relations) AND relfilenode <> pg_relation_filenode(oid));
+END
+$$;
+
+-- The same for the log.
+CREATE OR REPLACE FUNCTION postg_realtime.log_was_truncated() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+BEGIN
+  RETURN was_rewritten('{events_0, events_1, events_2, events_3}'::regclass[]::oid[]);
+END
+$$;

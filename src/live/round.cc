@@ -1,0 +1,201 @@
+#include "live/round.h"
+
+#include <algorithm>
+
+#include "query/plan_sql.h"
+
+namespace pgrt::internal {
+namespace {
+
+// How long the last statement of a pass may take beyond the budget, and how long the pool may take
+// to begin.
+constexpr Millis kLastStatementTimeout{60};
+constexpr Millis kPatienceWithPool{50};
+constexpr Millis kLongestQuickLookup{30};
+constexpr int64_t kMostBytesInPass = 4 << 20;
+// More whole results than these are for the refresher, which shares its time fairly.
+constexpr size_t kMostRefreshesOfOnePlan = 32;
+constexpr size_t kMostRefreshesInPass = 128;
+constexpr size_t kMostProbesOfOneQuery = 64;
+
+std::vector<std::string> PrimaryKeyValues(const Table& table, const Image& row) {
+  std::vector<std::string> values;
+  std::string scratch;
+  values.reserve(table.key.size());
+  for (const std::string& column : table.key) {
+    values.emplace_back(ScalarText(row.Find(column), scratch));
+  }
+  return values;
+}
+
+}  // namespace
+
+void Round::Run(std::vector<Task> tasks) {
+  std::list<Job> jobs;
+  for (Task& task : tasks) jobs.push_back({std::move(task)});
+  while (!jobs.empty()) {
+    Pass pass;
+    jobs.remove_if([&](Job& job) { return !job.task.refresh && Revise(job, pass); });
+    for (const Job& job : jobs) {
+      if (job.task.refresh) ++pass.refreshes_wanted[job.query().plan.get()];
+    }
+    jobs.remove_if([&](Job& job) { return job.task.refresh && AskForResult(job, pass); });
+    if (jobs.empty()) return;
+    Inquire(pass);
+    jobs.remove_if([&](Job& job) { return TakeAnswers(job, pass.inquiry.answers()); });
+  }
+}
+
+bool Round::Revise(Job& job, Pass& pass) {
+  LiveQuery& query = job.query();
+  const Plan& plan = *query.plan;
+  if (job.task.touches.empty()) {
+    Publish(query);
+    return true;
+  }
+  Revision& revision = job.revision.emplace(
+      plan, *query.held, plan.remembers_verdicts ? &query.visibilities.front()->verdicts : nullptr,
+      parts_.queries.store());
+  for (const Touch& touch : job.task.touches) revision.Add(touch);
+
+  if (!revision.needs_refresh() && revision.lookups().empty()) {
+    const bool is_over = FinishRevision(job);
+    if (is_over) ++parts_.context.monitor().live_decisions;
+    return is_over;
+  }
+  const size_t unjudged = revision.unjudged().size();
+  if (query.lookups_are_slow) {
+    LeaveBehind(query);
+    return true;
+  }
+  if (job.stage == Job::Stage::kNew && unjudged > 0 && unjudged <= kMostProbesOfOneQuery) {
+    AskForVerdicts(job, pass);
+  } else if (revision.needs_refresh()) {
+    job.task.refresh = true;
+  } else {
+    AskForRows(job, pass);
+  }
+  return false;
+}
+
+void Round::AskForVerdicts(Job& job, Pass& pass) const {
+  const LiveQuery& query = job.query();
+  job.stage = Job::Stage::kProbing;
+  for (const auto& row : job.revision->unjudged()) {
+    const auto probe = pass.probes.try_emplace({query.visibilities.front(), row.first});
+    if (probe.second) {
+      ++parts_.context.monitor().live_lookups;
+      probe.first->second = pass.inquiry.Add(
+          query, query.plan->probe_sql,
+          query.MakeRequest(1, PrimaryKeyValues(query.plan->root().source->table(), *row.second)));
+    }
+    job.asked.push_back(probe.first->second);
+  }
+}
+
+void Round::AskForRows(Job& job, Pass& pass) const {
+  const LiveQuery& query = job.query();
+  job.stage = Job::Stage::kLookingUp;
+  // With one more than can be held, it shows that those are not all.
+  const size_t most_rows = parts_.intake.ExtentOf(query).held + 1;
+  for (const RowLookup& lookup : job.revision->lookups()) {
+    ++parts_.context.monitor().live_lookups;
+    job.asked.push_back(pass.inquiry.Add(query, query.plan->nodes[lookup.node].lookup_sql,
+                                         query.MakeRequest(most_rows, lookup.Values())));
+  }
+}
+
+bool Round::AskForResult(Job& job, Pass& pass) {
+  LiveQuery& query = job.query();
+  if (query.speed != LiveQuery::Speed::kQuick || pass.refreshes == kMostRefreshesInPass ||
+      pass.refreshes_wanted[query.plan.get()] > kMostRefreshesOfOnePlan) {
+    LeaveBehind(query);
+    return true;
+  }
+  ++pass.refreshes;
+  job.stage = Job::Stage::kRefreshing;
+  pass.concerns.Ask(query,
+                    [&](const std::string& sql) { return pass.inquiry.Add(query, sql, "{}"); });
+  job.asked.push_back(pass.inquiry.Add(query, query.plan->sql,
+                                       query.MakeRequest(parts_.intake.ExtentOf(query).held)));
+  return false;
+}
+
+void Round::Inquire(Pass& pass) {
+  const absl::StatusOr<std::string> snapshot = parts_.reader.ExportSnapshot();
+  if (!snapshot.ok()) return;
+  const DeviceOptions& options = parts_.context.options;
+  pass.inquiry.Run(parts_.pool, static_cast<size_t>(std::max<int64_t>(options.pool_size / 2, 1)),
+                   {*snapshot, budget_, kLastStatementTimeout,
+                    std::min(kMostBytesInPass, options.max_live_bytes)},
+                   Clock::now() + budget_ + kLastStatementTimeout + kPatienceWithPool +
+                       2 * parts_.reader.round_trip());
+
+  const std::span<const Selected> answers = pass.inquiry.answers();
+  pass.concerns.Learn(answers, *end_.position, parts_.queries.visibilities());
+  parts_.queries.visibilities().TrustConcerns();
+  for (const auto& probe : pass.probes) {
+    const Selected& answer = answers[probe.second];
+    if (!answer.reached || !answer.error.ok()) continue;
+    probe.first.first->verdicts.Remember(probe.first.second, !answer.rows.empty());
+  }
+  const auto is_quick = [](const Selected& answer) {
+    return answer.error.ok() && answer.took <= kLongestQuickLookup;
+  };
+  ran_out_of_time_ = ran_out_of_time_ || (!std::all_of(answers.begin(), answers.end(),
+                                                       std::mem_fn(&Selected::reached)) &&
+                                          std::all_of(answers.begin(), answers.end(), is_quick));
+}
+
+bool Round::AreAnswered(const Job& job, std::span<const Selected> answers) {
+  return std::all_of(job.asked.begin(), job.asked.end(), [&](size_t place) {
+    const Selected& answer = answers[place];
+    if (answer.took > kLongestQuickLookup && job.stage != Job::Stage::kRefreshing) {
+      job.query().lookups_are_slow = true;
+    }
+    return answer.reached && answer.error.ok();
+  });
+}
+
+bool Round::TakeAnswers(Job& job, std::span<const Selected> answers) {
+  LiveQuery& query = job.query();
+  if (!AreAnswered(job, answers)) {
+    LeaveBehind(query);
+    return true;
+  }
+  const std::vector<size_t> asked = std::exchange(job.asked, {});
+  if (job.stage == Job::Stage::kRefreshing) {
+    if (parts_.intake.TakeResult(query, answers[asked.front()], *end_.position)) Publish(query);
+    return true;
+  }
+  for (const size_t place : asked) {
+    if (!parts_.intake.CheckLocks(query, answers[place])) return true;
+  }
+  if (job.stage == Job::Stage::kProbing) return false;
+  auto place = asked.begin();
+  for (const RowLookup& lookup : job.revision->lookups()) {
+    job.revision->Answer(lookup, answers[*place++].rows);
+  }
+  return FinishRevision(job);
+}
+
+bool Round::FinishRevision(Job& job) {
+  LiveQuery& query = job.query();
+  std::optional<HeldRows> rows = job.revision->Finish(parts_.intake.ExtentOf(query));
+  job.revision.reset();
+  job.task.refresh = !rows;
+  if (rows && parts_.intake.TakeRows(query, *std::move(rows))) Publish(query);
+  return !job.task.refresh;
+}
+
+void Round::Publish(LiveQuery& query) {
+  QuerySet::MarkCurrent(query);
+  parts_.followers.Publish(query, end_);
+}
+
+void Round::LeaveBehind(LiveQuery& query) const {
+  parts_.followers.FallBehind(query);
+  parts_.queries.MarkStale(query);
+}
+
+}  // namespace pgrt::internal

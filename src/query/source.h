@@ -1,0 +1,107 @@
+#ifndef PGRT_QUERY_SOURCE_H_
+#define PGRT_QUERY_SOURCE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "access/access.h"
+#include "pg/connection.h"
+
+namespace pgrt::internal {
+
+// A table or a view as one role's live queries read it, with all that a SELECT on it depends on.
+// Immutable.
+struct Source {
+  struct ForeignKey {
+    int64_t table_oid;
+    std::vector<std::string> columns;
+    std::vector<std::string> references;
+  };
+  // A change of a table concerns only the identities for which `sql` selects its value of `column`.
+  struct Concern {
+    std::string column;
+    std::string sql;
+  };
+  // A table that is read by way of policies, views or functions.
+  struct Read {
+    std::string name;
+    // Zero if it is not subscribable.
+    int32_t table_id = 0;
+    std::string through;
+    // Why its changes are not all in the log, and the cure. Empty if they are.
+    std::string obstacle;
+    // Any one of them may apply. If there is none, every change concerns everybody.
+    std::vector<Concern> concerns;
+  };
+
+  const Table& table() const { return *access->table; }
+  bool is_view() const { return table().id == 0; }
+  // Whether it is no news that a query on it locks this relation.
+  bool AccountsFor(int64_t relation) const {
+    return relations.contains(relation) || observed.contains(relation);
+  }
+
+  int64_t oid = 0;
+  AccessRef access;
+  std::vector<std::vector<std::string>> unique_keys;
+  std::vector<ForeignKey> foreign_keys;
+  // As in `Read`, of the table itself.
+  std::string obstacle;
+  // The columns on which it depends whether the role sees a row. Absent if any might matter.
+  std::optional<std::vector<std::string>> policy_columns;
+  // Whether rows that are alike in those columns are alike in being visible, for as long as none
+  // of `reads` changes.
+  bool verdicts_last = false;
+  // Whether it may read tables that the catalogs do not show.
+  bool has_unseen_reads = false;
+  std::vector<Read> reads;
+  // Selects {"read": …, "concern": …, "value": …} for each value of each concern. Empty if there
+  // are no concerns.
+  std::string concerns_sql;
+  bool concerns_read_tables = false;
+
+  // All that it reaches, by OID, and a digest of their definitions.
+  std::set<int64_t> relations;
+  std::set<int64_t> functions;
+  std::string fingerprint;
+  // The relations that its queries had been seen to lock when it was described.
+  std::set<int64_t> observed;
+};
+using SourceRef = std::shared_ptr<const Source>;
+
+std::string OidArray(const std::set<int64_t>& oids);
+
+// Selects a row for each source, whose value is its `fingerprint` unless that is out of date.
+Statement SelectFingerprints(std::span<const SourceRef> sources);
+// Takes what that selected.
+std::set<const Source*> OutdatedAmong(std::span<const SourceRef> sources,
+                                      const Result& fingerprints);
+
+// Finds sources, and shares them for as long as they are up to date. For one thread at a time.
+class SourceCache {
+ public:
+  // A name as a spec spells it, and a role.
+  using Key = std::pair<std::string, std::string>;
+  using Found = std::map<Key, absl::StatusOr<SourceRef>>;
+
+  // In a few round trips, however many there are. Errors are as from `ParseAccess`.
+  Found Find(Connection& connection, const std::set<Key>& wanted);
+  // From now on the source counts as reading these. True if that is news.
+  bool AddObservedReads(const Source& source, const std::set<int64_t>& relations);
+
+ private:
+  using OidAndRole = std::pair<int64_t, std::string>;
+
+  std::map<OidAndRole, std::weak_ptr<const Source>> sources_;
+  std::map<int64_t, std::set<int64_t>> observed_;
+};
+
+}  // namespace pgrt::internal
+
+#endif  // PGRT_QUERY_SOURCE_H_
