@@ -1,13 +1,14 @@
 -- The schemas of a search_path, in the order in which Postgres searches them.
 CREATE OR REPLACE FUNCTION postg_realtime.path_schemas(p_path text, p_user name) RETURNS oid[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
   schemas oid[] := ARRAY(
     SELECT n.oid
     FROM regexp_matches(p_path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') WITH ORDINALITY entry(part, place),
       coalesce(replace(part[1], '""', '"'), lower(part[2] COLLATE "C")) name,
-      pg_namespace n
-    WHERE nspname = CASE name WHEN '$user' THEN p_user ELSE name::name END ORDER BY place);
+      LATERAL (SELECT oid FROM pg_namespace
+               WHERE nspname = CASE name WHEN '$user' THEN p_user ELSE name::name END OFFSET 0) n
+    ORDER BY place);
 BEGIN
   RETURN CASE WHEN 'pg_catalog'::regnamespace = ANY (schemas) THEN schemas
               ELSE 'pg_catalog'::regnamespace::oid || schemas END;
