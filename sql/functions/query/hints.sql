@@ -128,11 +128,18 @@ $$;
 CREATE OR REPLACE FUNCTION postg_realtime.hint_misfit(p_table oid, p_hint jsonb) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp
 SET quote_all_identifiers = off AS $$
+DECLARE
+  noticed_columns jsonb := (SELECT layout->'columns' FROM tables
+                            WHERE relation = p_table AND layout->>'oid' = p_table::text);
 BEGIN
   RETURN (
     SELECT min(CASE
       WHEN concern_type(p_table, key) IS NULL
         THEN format('column %I is gone or has another type', key)
+      WHEN noticed_columns IS NOT NULL AND key IS DISTINCT FROM (
+        SELECT noticed_columns->(attnum::text)->>'name' FROM pg_attribute
+        WHERE attrelid = p_table AND attname = key)
+        THEN format('another column has taken the name %I', key)
       ELSE (
         SELECT min(used) || ' was dropped or renamed' FROM (
           SELECT jsonb_array_elements_text(value->'uses')
