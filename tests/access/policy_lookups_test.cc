@@ -191,6 +191,7 @@ TEST_CASE_FIXTURE(PolicyStage,
   consumer.Take(issues, 3);
   CHECK(OpsAndIds(issues) == Strings{"insert 1", "update 2", "delete 2"});
   CHECK(Contains(std::string(issues.batches.front().warning()), "no copy"));
+  CHECK(Contains(std::string(issues.batches.front().warning()), "\"live\""));
   consumer.WaitFor(docs, BatchKind::kReady);
   CHECK(docs.batches.front().warning().empty());
 }

@@ -113,7 +113,7 @@ BEGIN
     'warning', CASE WHEN reach.reads_tables THEN concat(
       format('a policy of %s reads tables, so each change is judged as they are at delivery, and rows '
              'that a change of those tables shows or hides do not enter or leave: this feed is no '
-             'copy of the table. For one, subscribe with "live": true', relation),
+             'copy of the table. To keep a copy, subscribe with "live": true', relation),
       CASE WHEN current_only THEN
         '. The policy may look the changed row itself up, so only a version that is still current '
         'is delivered: an update arrives as enter, and deletes, leaves and versions that were '
