@@ -61,6 +61,12 @@ static void capture_is_changed_and_removed(fixture* f) {
   pgrt_error_free(last_error);
 
   OK(pgrt_options_set(options, "row_filter", "id > 1", &last_error));
+  OK(pgrt_options_set(options, "concerns", "{\"id\": \"absent()\"}", &last_error));
+  CHECK(pgrt_device_make_subscribable(f->device, "contacts", options, &last_error) != PGRT_OK);
+  CHECK(strstr(pgrt_error_message(last_error), "bad concerns for column id"));
+  pgrt_error_free(last_error);
+
+  OK(pgrt_options_set(options, "concerns", "{\"id\": \"2\"}", &last_error));
   OK(pgrt_device_make_subscribable(f->device, "contacts", options, &last_error));
   pgrt_options_free(options);
   pgrt_batch* gap = take(f->stream, PGRT_BATCH_GAP);

@@ -94,12 +94,14 @@ class AdministrationTest(CommandTest):
         self.create_contacts()
         self.pgrt("install")
         self.sql(r"""SELECT postg_realtime.mark_device_active(E'd\x1b[2J');
-            SELECT postg_realtime.make_subscribable('app.contacts', row_filter => 'id > 5')""")
+            SELECT postg_realtime.make_subscribable('app.contacts', row_filter => 'id > 5',
+                                                    concerns => '{"org_id": "current_user"}')""")
         text = self.pgrt("status").stdout
         self.assertRegex(text, r"d\\u001b\[2J +active")
-        self.assertRegex(text, r"app\.contacts +all .*id > 5")
+        self.assertRegex(text, r"app\.contacts +all .* org_id +.id > 5")
         status = json.loads(self.pgrt("status", "--json").stdout)
         self.assertEqual([device["id"] for device in status["devices"]], ["d\x1b[2J"])
+        self.assertIn("CURRENT_USER", status["tables"][0]["capture"]["concerns"]["org_id"])
         self.assertTrue(status["healthy"])
 
     def test_status_fails_when_triggers_are_disabled(self) -> None:

@@ -63,6 +63,16 @@ class UpgradeTest(OldReleaseTest):
         refused = self.pgrt("watch", json.dumps(spec_of("plain", role="member")), status=1)
         self.assertIn("permission_denied", refused.stdout)
 
+    def test_what_is_bound_to_the_old_make_subscribable_keeps_working(self) -> None:
+        self.sql("""SET ROLE keeper; CREATE TABLE late (id int);
+                    CREATE FUNCTION capture(t regclass) RETURNS void
+                    BEGIN ATOMIC SELECT postg_realtime.make_subscribable(t); END""")
+        self.assertEqual(self.pgrt("install").stderr, "")
+        self.sql("""SET ROLE keeper; SELECT capture('late');
+                    SELECT postg_realtime.make_subscribable('staged', NULL, NULL, false, true);
+                    SELECT postg_realtime.make_subscribable('plain', concerns => '{"id": "1"}')""")
+        self.assertRegex(self.pgrt("status").stdout, r"public\.late +all(?s:.*)Healthy")
+
     def test_a_long_transaction_stops_the_upgrade_and_nobody_else(self) -> None:
         copies = self.watch(OLD_PGRT, [spec_of("plain")])
         for statement in ("CALL write_all(2)", "TABLE postg_realtime.active_devices"):

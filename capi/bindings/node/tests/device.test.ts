@@ -44,6 +44,16 @@ test('capture options apply, and removing the table ends its subscriptions', asy
   assert.match((await expect(stream, 'error')).error?.message ?? '', /notes/);
 });
 
+test('concerns reach the database, and bad ones are refused', async (t) => {
+  const { sql, device } = await setUp(t);
+  await device.makeSubscribable(TABLE, { concerns: { body: "current_setting('app.body')" } });
+  const { rows } = await sql.query('SELECT concerns::text FROM postg_realtime.tables');
+  assert.match(JSON.stringify(rows), /app\.body/);
+  await assert.rejects(device.makeSubscribable(TABLE, { concerns: { id: '1 +' } }), {
+    message: /bad concerns for column id/,
+  });
+});
+
 test('the event loop runs while a call waits for the database, and closing waits for it', async (t) => {
   const { sql, device } = await setUp(t);
   await sql.query('CREATE TABLE locked (id int PRIMARY KEY)');

@@ -99,6 +99,13 @@ class ApiTest(BindingTest):
         self.stream.subscribe_nowait("nope")
         self.assertEqual(getattr(self.take("error").error, "code"), "not_found")
 
+    def test_concerns_reach_the_database_and_bad_ones_are_refused(self) -> None:
+        self.device.make_subscribable(
+            "app.contacts", {"concerns": {"org_id": "current_setting('app.org')"}})
+        self.assertIn("app.org", self.sql("SELECT concerns FROM postg_realtime.tables"))
+        with self.assertRaisesRegex(pgrt.Error, "bad concerns for column id"):
+            self.device.make_subscribable("app.contacts", {"concerns": {"id": "1 +"}})
+
     def test_a_subscription_lives_until_it_is_closed(self) -> None:
         self.subscribe({"table": "app.contacts", "condition": {"org_id": "acme"}})
         gc.collect()
