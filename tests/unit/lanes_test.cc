@@ -163,7 +163,7 @@ class LanesStage {
   Pool pool_{{}, [this] { return context_.Connect(); }, nullptr};
   AccessCache access_;
   Store store_{context_};
-  Registrar registrar_{context_, pool_, access_, store_, nullptr};
+  Registrar registrar_{context_, pool_, access_, store_, nullptr, nullptr};
   Checkpoints checkpoints_{store_};
   Roster roster_{registrar_, checkpoints_};
   Errands errands_{pool_, nullptr};
