@@ -5,6 +5,7 @@ test_sources += files(
   'lane_queue_test.cc',
   'lanes_test.cc',
   'ledger_test.cc',
+  'live_rows_test.cc',
   'position_test.cc',
   'queues_test.cc',
   'quota_test.cc',
