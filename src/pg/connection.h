@@ -64,6 +64,8 @@ class Connection {
   // Connects now, if need be, rather than on first use.
   absl::Status EnsureOpen();
   bool connected() const { return raw_ != nullptr; }
+  // Whether it is connected, and not through a pooler.
+  bool has_own_backend() const { return connected() && backend_.has_value(); }
   void Close();
 
  private:

@@ -65,13 +65,14 @@ class SqlWriter {
     return Cat("r.v[", plan_.nodes.size() + 1 + after_nodes, "]");
   }
 
+  // The subquery hides the number of requests from the planner, which then keeps one plan for all.
   std::string ForEachRequest(std::string_view select) const {
     std::string values;
     for (size_t node = 0; node < plan_.nodes.size(); ++node) {
       Append(values, ", v[", node + 1, "]::text[] AS v", node);
     }
     return Cat("SELECT r.n::int4, ARRAY(", select, ") FROM (SELECT n, v", values,
-               " FROM (SELECT v::text[], n FROM pg_catalog.unnest($1::text[]) "
+               " FROM (SELECT v::text[], n FROM pg_catalog.unnest((SELECT $1::text[])) "
                "WITH ORDINALITY p(v, n) OFFSET 0) p OFFSET 0) r");
   }
 

@@ -23,6 +23,13 @@ std::set<int64_t> ParseOidArray(std::string_view text) {
   return oids;
 }
 
+// The SQL of concerns may call any function.
+bool MayKeepPlanOf(const Plan& plan, const std::string* sql) {
+  return std::all_of(plan.nodes.begin(), plan.nodes.end(), [&](const Plan::Node& node) {
+    return node.source->plans_last && sql != &node.source->concerns_sql;
+  });
+}
+
 }  // namespace
 
 void Selection::Add(const PlanRef& plan, const std::string& sql, const ViewerRef& viewer,
@@ -41,9 +48,10 @@ void Selection::Add(const PlanRef& plan, const std::string& sql, const ViewerRef
   statements_[statement].numbers.push_back(size_++);
 }
 
-Statement Selection::RunQueries(const Terms& terms) const {
+Statement Selection::RunQueries(const Terms& terms, bool may_prepare) const {
   absl::flat_hash_map<const std::string*, size_t> number_of;
   std::vector<std::string_view> sqls;
+  std::vector<std::string_view> keep;
   std::vector<size_t> numbers;
   std::vector<std::string_view> roles;
   std::vector<std::string> settings;
@@ -51,17 +59,21 @@ Statement Selection::RunQueries(const Terms& terms) const {
   std::vector<std::string_view> list_locks;
   for (const Shared& statement : statements_) {
     const auto number = number_of.try_emplace(statement.sql, sqls.size() + 1);
-    if (number.second) sqls.emplace_back(*statement.sql);
+    if (number.second) {
+      sqls.emplace_back(*statement.sql);
+      keep.emplace_back(may_prepare && MayKeepPlanOf(*statement.plan, statement.sql) ? "t" : "f");
+    }
     numbers.push_back(number.first->second);
     roles.emplace_back(statement.viewer->identity.role);
     settings.push_back(statement.viewer->identity.SettingsJson());
     requests.push_back(ArrayLiteral(statement.requests));
     list_locks.emplace_back(statement.plan->has_unseen_reads ? "t" : "f");
   }
-  return {"SELECT * FROM postg_realtime.run_queries($1, $2, $3, $4, $5, $6, $7, $8)",
-          {Param::TextArray(sqls), Cat("{", Join(numbers, ","), "}"), Param::TextArray(roles),
-           Param::TextArray(settings), Param::TextArray(requests), ArrayLiteral(list_locks),
-           Param::Integer(terms.budget.count()), Param::Integer(terms.most_bytes)}};
+  return {"SELECT * FROM postg_realtime.run_queries($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+          {Param::TextArray(sqls), ArrayLiteral(keep), Cat("{", Join(numbers, ","), "}"),
+           Param::TextArray(roles), Param::TextArray(settings), Param::TextArray(requests),
+           ArrayLiteral(list_locks), Param::Integer(terms.budget.count()),
+           Param::Integer(terms.most_bytes)}};
 }
 
 absl::StatusOr<Selection::Outcome> Selection::Run(Connection& connection,
@@ -87,7 +99,7 @@ absl::StatusOr<Selection::Outcome> Selection::Run(Connection& connection,
                                      absl::StrReplaceAll(terms.snapshot, {{"'", "''"}}), "'")});
   }
   select.statements.push_back(FixSettings(select.patience));
-  select.statements.push_back(RunQueries(terms));
+  select.statements.push_back(RunQueries(terms, connection.has_own_backend()));
   select.statements.push_back({"SELECT postg_realtime.was_rewritten($1)", {OidArray(relations)}});
   connection.Send({&select, 1});
   PGRT_ASSIGN_OR_RETURN(const Results results, connection.ReceiveEach());

@@ -72,7 +72,7 @@ class Selection {
     std::vector<size_t> numbers = {};
   };
 
-  Statement RunQueries(const Terms& terms) const;
+  Statement RunQueries(const Terms& terms, bool may_prepare) const;
   absl::Status ParseRows(const Result& result, Outcome& outcome) const;
 
   std::set<PlanRef> plans_;

@@ -80,6 +80,7 @@ absl::StatusOr<SourceRef> ParseSource(int64_t oid, const std::string& role,
   }
   source->obstacle = json["obstacle"].text;
   source->has_unseen_reads = json["unseen"].is_true();
+  source->plans_last = json["plans_last"].is_true();
   source->verdicts_last = json["timeless"].is_true() && !source->has_unseen_reads;
   ParsePolicyColumns(json["policy_columns"], *source);
   ParseReads(json["reads"], *source);

@@ -58,6 +58,8 @@ struct Source {
   // Whether rows that are alike in those columns are alike in being visible, for as long as none
   // of `reads` changes.
   bool verdicts_last = false;
+  // Whether Postgres may use the plan that it made for one identity again for another.
+  bool plans_last = false;
   // Whether it may read tables that the catalogs do not show.
   bool has_unseen_reads = false;
   std::vector<Read> reads;

@@ -1,20 +1,41 @@
 -- How the library runs live queries, for many identities in one call. It has no rights of its own,
 -- and keeps the caller's search_path, on which users' functions rely.
 
+-- The session's prepared statements that `run_queries` has made. If there are too many, it forgets
+-- them all.
+CREATE OR REPLACE FUNCTION postg_realtime.kept_queries() RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  kept text[] := ARRAY(SELECT name FROM pg_catalog.pg_prepared_statements);
+BEGIN
+  IF pg_catalog.cardinality(kept) <= 200 THEN
+    RETURN kept;
+  END IF;
+  EXECUTE 'DEALLOCATE ALL';
+  RETURN '{}';
+END
+$$;
+
 -- Runs each statement under its role and settings. A statement takes an array of requests, and
 -- selects each one's ordinal with an array of rows. Those come back one by one, with `request` set.
 -- A last line for each statement has `micros` instead, and either its `state` and message, if it
 -- failed, or the relations that it `locked`, if asked. No statement is begun once `p_budget_ms`
 -- have passed, and one whose rows take the total past `p_max_bytes` fails.
+--
+-- Planning a query under policies costs several times as much as looking up a row. So where
+-- `p_keep` allows it for an SQL, the session keeps that as a prepared statement for the role.
 CREATE OR REPLACE FUNCTION postg_realtime.run_queries(
-  p_sqls text[], p_sql_numbers integer[], p_roles text[], p_settings text[], p_requests text[],
-  p_list_locks boolean[], p_budget_ms integer, p_max_bytes bigint
+  p_sqls text[], p_keep boolean[], p_sql_numbers integer[], p_roles text[], p_settings text[],
+  p_requests text[], p_list_locks boolean[], p_budget_ms integer, p_max_bytes bigint
 ) RETURNS TABLE (request integer, line text, micros bigint, state text, locked oid[])
 LANGUAGE plpgsql AS $$
 DECLARE
   began timestamptz := pg_catalog.clock_timestamp();
   deadline timestamptz := began + p_budget_ms * interval '1 ms';
   statement record;
+  kept text[] := CASE WHEN true = ANY (p_keep) THEN postg_realtime.kept_queries() END;
+  prepared text;
+  command text;
   lines text[];
   bytes bigint;
   total_bytes bigint := 0;
@@ -35,7 +56,16 @@ BEGIN
         PERFORM pg_catalog.set_config(key, value, true)
         FROM pg_catalog.json_each_text(statement.settings::json);
       END IF;
-      FOR request, lines IN EXECUTE p_sqls[statement.number] USING statement.requests::text[] LOOP
+      command := p_sqls[statement.number];
+      IF p_keep[statement.number] THEN
+        prepared := pg_catalog.concat('pgrt_', pg_catalog.md5(pg_catalog.concat(statement.role, command)));
+        IF prepared <> ALL (kept) THEN
+          EXECUTE pg_catalog.format('PREPARE %I (pg_catalog.text[]) AS %s', prepared, command);
+          kept := pg_catalog.array_append(kept, prepared);
+        END IF;
+        command := pg_catalog.format('EXECUTE %I (%L)', prepared, statement.requests);
+      END IF;
+      FOR request, lines IN EXECUTE command USING statement.requests::text[] LOOP
         FOREACH line IN ARRAY lines LOOP
           bytes := bytes + pg_catalog.octet_length(line);
           IF bytes > p_max_bytes THEN

@@ -78,6 +78,7 @@ $$;
 --   row_security          whether policies apply to the role
 --   timeless              whether a row's visibility is sure to depend only on the role, the
 --                         settings, its `policy_columns` and the contents of `reads`
+--   plans_last            whether a plan made for one identity is right for the role's others, later
 --   unseen                whether SQL may run that the catalogs do not show
 --   reads                 see `describe_reads`
 --   relations, functions  all that it reaches or was observed to, for `live_fingerprint`
@@ -122,6 +123,10 @@ BEGIN
     'relations', relations::bigint[],
     'functions', functions::bigint[],
     'fingerprint', live_fingerprint(relations, functions, ARRAY[p_role]));
+  -- The planner calls an immutable function once, even one that was declared so but reads settings.
+  described := described || jsonb_build_object('plans_last', (described->'timeless')::boolean AND NOT EXISTS (
+    SELECT FROM pg_proc
+    WHERE oid = ANY (functions) AND oid >= 16384 AND provolatile = 'i' AND probin IS NULL));
   -- The right to subscribe is not read by the snapshot, so the fingerprint may already be that of a
   -- role that has lost it.
   RETURN coalesce((SELECT access_denial(c, p_role) FROM pg_class c WHERE oid = p_relation), described);
