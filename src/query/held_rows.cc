@@ -20,10 +20,13 @@ HeldRows Trimmed(std::vector<RowRef> rows, bool complete, Extent extent) {
 
 }  // namespace
 
-const RowRef* HeldRows::Find(std::string_view key) const {
-  const auto found =
-      std::find_if(rows.begin(), rows.end(), [&](const RowRef& row) { return row->key == key; });
-  return found == rows.end() ? nullptr : &*found;
+const RowRef* HeldRows::Find(const Plan& plan, std::string_view key) const {
+  const auto has_key = [&](const RowRef& row) { return row->key == key; };
+  const auto has_lower_key = [&](const RowRef& row) { return row->key < key; };
+  const auto found = plan.is_ordered()
+                         ? std::find_if(rows.begin(), rows.end(), has_key)
+                         : std::partition_point(rows.begin(), rows.end(), has_lower_key);
+  return found != rows.end() && has_key(*found) ? &*found : nullptr;
 }
 
 Extent::Extent(const Plan& plan, int64_t limit, int64_t most)

@@ -20,7 +20,7 @@ struct HeldRows {
   bool operator==(const HeldRows&) const = default;
   std::span<const RowRef> result() const { return std::span(rows).first(shown); }
   // Null if there is none.
-  const RowRef* Find(std::string_view key) const;
+  const RowRef* Find(const Plan& plan, std::string_view key) const;
 
   std::vector<RowRef> rows;
   // How many of them are the result.

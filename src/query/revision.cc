@@ -108,7 +108,7 @@ bool Revision::ReviseInPlace(const Event& change) {
   }
   const std::optional<std::string> key = KeyOf(plan_.key, change.after);
   if (!key) return false;
-  const RowRef* const before = held_.Find(*key);
+  const RowRef* const before = held_.Find(plan_, *key);
   if (before == nullptr) return held_.complete;
   if (!root.includes.empty()) return false;
   std::optional<Row> row = MakeRow(plan_, change.after);

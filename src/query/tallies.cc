@@ -59,11 +59,9 @@ bool TallyChanges::AddTo(Patch& patch, const Plan& plan, const HeldRows& held,
   for (const auto& [group, change] : changes_) {
     const auto is_zero = [](int64_t tally) { return tally == 0; };
     if (patch.contains(group) || std::all_of(change.begin(), change.end(), is_zero)) continue;
-    const auto before =
-        std::lower_bound(held.rows.begin(), held.rows.end(), group,
-                         [](const RowRef& row, const std::string& key) { return row->key < key; });
-    std::vector<int64_t> tallies(change.size());
-    if (before != held.rows.end() && (*before)->key == group) tallies = (*before)->tallies;
+    const RowRef* const before = held.Find(plan, group);
+    std::vector<int64_t> tallies =
+        before == nullptr ? std::vector<int64_t>(change.size()) : (*before)->tallies;
     if (tallies.size() != change.size()) return false;
     for (size_t i = 0; i < tallies.size(); ++i) {
       if (__builtin_add_overflow(tallies[i], change[i], &tallies[i])) return false;
