@@ -71,7 +71,9 @@ class UpgradeTest(OldReleaseTest):
         self.sql("""SET ROLE keeper; SELECT capture('late');
                     SELECT postg_realtime.make_subscribable('staged', NULL, NULL, false, true);
                     SELECT postg_realtime.make_subscribable('plain', concerns => '{"id": "1"}')""")
-        self.assertRegex(self.pgrt("status").stdout, r"public\.late +all(?s:.*)Healthy")
+        self.assertEqual(self.sql("""
+            SELECT table_name, concerns IS NOT NULL FROM postg_realtime.tables
+            WHERE active AND table_name IN ('late', 'plain') ORDER BY 1"""), "late|f\nplain|t")
 
     def test_a_long_transaction_stops_the_upgrade_and_nobody_else(self) -> None:
         copies = self.watch(OLD_PGRT, [spec_of("plain")])
