@@ -127,28 +127,28 @@ void Followers::LeaveCursor(Follower& follower) {
 }
 
 void Followers::Publish(LiveQuery& query, const Moment& moment) {
-  Shared shared;
-  for (const uint32_t seat : query.followers) Serve(seats_[seat], moment, shared);
+  for (const uint32_t seat : query.followers) Serve(seats_[seat], moment);
 }
 
-void Followers::Serve(Follower& follower, const Moment& moment, Shared& shared) {
+void Followers::Serve(Follower& follower, const Moment& moment) {
   if (follower.wait != Follower::Wait::kNone || moment.taken_at < follower.joined_at) return;
   const LiveQuery& query = *follower.query;
   Member& member = *follower.member;
   if (!follower.on_cursor && follower.sent != query.held && member.stream->full()) {
     return Block(follower);
   }
+  std::vector<PayloadRef> from_scratch;
+  std::span<const PayloadRef> batches;
   if (!follower.sent || !HaveSameForm(*follower.sent_plan, *query.plan)) {
-    shared = {nullptr, BatchesFromScratch(follower, moment.position)};
-  } else if (std::exchange(shared.from, follower.sent.get()) != follower.sent.get()) {
-    shared.batches = batcher_.Changes(
-        *query.plan, Difference(follower.sent->result(), query.held->result()), moment.position);
+    batches = from_scratch = BatchesFromScratch(follower, moment.position);
+  } else if (follower.sent != query.held) {
+    batches = batcher_.Changes(query.plan, follower.sent, query.held, moment.position);
   }
 
-  const bool has_news = !shared.batches.empty();
+  const bool has_news = !batches.empty();
   if (has_news || !follower.on_cursor) {
     const bool current = query.state == LiveQuery::State::kCurrent;
-    if (!member.stream->SendResult(member, shared.batches, moment.position,
+    if (!member.stream->SendResult(member, batches, moment.position,
                                    current ? &cursor_ : nullptr)) {
       return Block(follower);
     }
@@ -187,6 +187,7 @@ void Followers::Block(Follower& follower) {
 }
 
 void Followers::SendMarks(const PositionRef& position) {
+  batcher_.ForgetChanges();
   if (to_mark_.empty()) return;
   const PayloadRef mark = MakeSignal(BatchKind::kMark, position);
   for (const uint32_t seat : std::exchange(to_mark_, {})) {
@@ -202,8 +203,7 @@ void Followers::Advance(const Moment& moment) {
     Follower& follower = seats_[seat];
     // Any other is served when its query is next published.
     if (follower.query == nullptr || follower.query->state != LiveQuery::State::kCurrent) continue;
-    Shared shared;
-    Serve(follower, moment, shared);
+    Serve(follower, moment);
   }
   SendMarks(moment.position);
   cursor_.SetPosition(moment.position);

@@ -38,7 +38,7 @@ class Followers {
 
   // Sends a query's rows to its followers. If it is current, they then follow the cursor.
   void Publish(LiveQuery& query, const Moment& moment);
-  // Call after publishing. Sends the marks that are owed.
+  // Call after all that is published at one position. Sends the marks that are owed.
   void SendMarks(const PositionRef& position);
   // Call when all current queries are those of `moment`, and those that changed are published.
   void Advance(const Moment& moment);
@@ -80,12 +80,6 @@ class Followers {
     bool owes_mark = false;
   };
 
-  // The last difference that was worked out, for followers that were sent the same.
-  struct Shared {
-    const HeldRows* from = nullptr;
-    std::vector<PayloadRef> batches = {};
-  };
-
   void Attach(Follower& follower, CompiledQuery compiled, ViewerRef viewer);
   // Removes its query if it was the last to follow that.
   void Detach(Follower& follower);
@@ -93,7 +87,7 @@ class Followers {
   void Rewind(Follower& follower);
   void Retire(Follower& follower);
   void LeaveCursor(Follower& follower);
-  void Serve(Follower& follower, const Moment& moment, Shared& shared);
+  void Serve(Follower& follower, const Moment& moment);
   std::vector<PayloadRef> BatchesFromScratch(const Follower& follower, const PositionRef& position);
   void Block(Follower& follower);
   void Release(uint32_t seat, Follower::Wait wait);

@@ -55,7 +55,7 @@ bool Round::Revise(Job& job, Pass& pass) {
   }
   Revision& revision = job.revision.emplace(
       plan, *query.held, plan.remembers_verdicts ? &query.visibilities.front()->verdicts : nullptr,
-      parts_.queries.store());
+      versions_);
   for (const Touch& touch : job.task.touches) revision.Add(touch);
 
   if (!revision.needs_refresh() && revision.lookups().empty()) {
@@ -181,6 +181,10 @@ bool Round::TakeAnswers(Job& job, std::span<const Selected> answers) {
 
 bool Round::FinishRevision(Job& job) {
   LiveQuery& query = job.query();
+  if (job.revision->changes_nothing()) {
+    Publish(query);
+    return true;
+  }
   std::optional<HeldRows> rows = job.revision->Finish(parts_.intake.ExtentOf(query));
   job.revision.reset();
   job.task.refresh = !rows;

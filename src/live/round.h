@@ -33,7 +33,7 @@ class Round {
 
   // In each pass, the server begins no further statement after `budget`.
   Round(Parts parts, Moment end, Millis budget)
-      : parts_(parts), end_(std::move(end)), budget_(budget) {}
+      : parts_(parts), end_(std::move(end)), budget_(budget), versions_(parts.queries.store()) {}
 
   void Run(std::vector<Task> tasks);
 
@@ -79,6 +79,7 @@ class Round {
   const Parts parts_;
   const Moment end_;
   const Millis budget_;
+  Versions versions_;
   bool ran_out_of_time_ = false;
 };
 

@@ -11,6 +11,12 @@ namespace pgrt::internal {
 
 // One item of the way from one result to another. It borrows the rows.
 struct RowChange {
+  bool operator==(const RowChange&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const RowChange& change) {
+    return Hash::combine(std::move(hash), change.before, change.after, change.index);
+  }
+
   // Null if it enters, and if it leaves.
   const Row* before;
   const Row* after;

@@ -13,7 +13,7 @@ bool HasLowerKey(const RowRef& a, const RowRef& b) { return a->key < b->key; }
 HeldRows Trimmed(std::vector<RowRef> rows, bool complete, Extent extent) {
   complete = complete && rows.size() <= extent.held;
   rows.resize(std::min(rows.size(), extent.held));
-  rows.shrink_to_fit();
+  if (rows.capacity() > rows.size() + 2) rows.shrink_to_fit();
   const size_t shown = std::min(rows.size(), extent.shown);
   return {std::move(rows), shown, complete};
 }
@@ -77,9 +77,12 @@ std::optional<HeldRows> ApplyPatch(const Plan& plan, const HeldRows& held, const
   std::vector<RowRef> rows;
   rows.reserve(held.rows.size() + arriving.size());
   auto next = held.rows.begin();
+  // Most patches have one key, and comparing is quicker than hashing.
+  const std::string* const only_key = patch.size() == 1 ? &patch.begin()->first : nullptr;
   const auto keep_until = [&](auto end) {
     for (; next != end; ++next) {
-      if (!patch.contains((*next)->key)) rows.push_back(*next);
+      const std::string& key = (*next)->key;
+      if (only_key != nullptr ? key != *only_key : !patch.contains(key)) rows.push_back(*next);
     }
   };
   for (const RowRef& row : arriving) {

@@ -65,6 +65,8 @@ struct Plan {
 
     std::string member = {};
     bool to_one = false;
+    // Of an `_exists`: whether it is under no `_not`.
+    bool only_admits = false;
     Columns delivered = {};
     // With the key to break ties. Empty if there is no order.
     std::vector<Order> order = {};

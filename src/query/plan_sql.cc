@@ -49,7 +49,14 @@ class SqlWriter {
     std::string image = Cat(Image(0), "::text");
     const std::string links = Links(0);
     if (!links.empty()) image = WithHiddenMember(image, links);
-    return ForEachRequest(Cat("SELECT ", image, " FROM ", Rows(0, where, limit), OrderBy(0)));
+    // Setting up a sort is a good part of what a lookup costs.
+    const auto is_given = [&](const Column* key) {
+      return std::count(columns.begin(), columns.end(), key) > 0;
+    };
+    const bool has_one_row =
+        !columns.empty() && std::all_of(plan_.key.begin(), plan_.key.end(), is_given);
+    return ForEachRequest(Cat("SELECT ", image, " FROM ", Rows(0, where, has_one_row ? "" : limit),
+                              columns.empty() ? OrderBy(0) : ""));
   }
 
   std::string Probe() const {

@@ -11,9 +11,23 @@ std::vector<PayloadRef> ResultBatcher::Initial(const Plan& plan, std::span<const
   return Cut(plan, changes, Op::kInitial, nullptr);
 }
 
-std::vector<PayloadRef> ResultBatcher::Changes(const Plan& plan, std::span<const RowChange> changes,
-                                               const PositionRef& position) {
-  return Cut(plan, changes, Op::kEnter, position);
+std::span<const PayloadRef> ResultBatcher::Changes(const PlanRef& plan, const HeldRowsRef& from,
+                                                   const HeldRowsRef& to,
+                                                   const PositionRef& position) {
+  if (from == last_.from && to == last_.to) return last_.batches;
+  std::vector<RowChange> changes = Difference(from->result(), to->result());
+  last_ = {plan, from, to, {}};
+  if (changes.empty()) return {};
+  const auto known = known_.try_emplace({plan.get(), std::move(changes)}, last_);
+  if (known.second) {
+    known.first->second.batches = Cut(*plan, known.first->first.second, Op::kEnter, position);
+  }
+  return last_.batches = known.first->second.batches;
+}
+
+void ResultBatcher::ForgetChanges() {
+  known_.clear();
+  last_ = {};
 }
 
 std::vector<PayloadRef> ResultBatcher::Cut(const Plan& plan, std::span<const RowChange> changes,

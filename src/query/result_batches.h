@@ -7,6 +7,7 @@
 
 #include "deliver/payload.h"
 #include "query/difference.h"
+#include "query/held_rows.h"
 #include "query/initial_rows.h"
 
 namespace pgrt::internal {
@@ -18,11 +19,22 @@ class ResultBatcher {
 
   // Neither gives any batch if there is nothing to say.
   std::vector<PayloadRef> Initial(const Plan& plan, std::span<const RowRef> rows);
-  // Only the last has `position`, as the others end midway.
-  std::vector<PayloadRef> Changes(const Plan& plan, std::span<const RowChange> changes,
-                                  const PositionRef& position);
+  // Only the last has `position`, as the others end midway. Equal differences share their batches.
+  // The result lasts until the next call.
+  std::span<const PayloadRef> Changes(const PlanRef& plan, const HeldRowsRef& from,
+                                      const HeldRowsRef& to, const PositionRef& position);
+  // Call before `Changes` is given another position.
+  void ForgetChanges();
 
  private:
+  struct Known {
+    // These keep alive what its key points to.
+    PlanRef plan;
+    HeldRowsRef from;
+    HeldRowsRef to;
+    std::vector<PayloadRef> batches;
+  };
+
   std::vector<PayloadRef> Cut(const Plan& plan, std::span<const RowChange> changes, Op arrival,
                               const PositionRef& position);
   std::shared_ptr<Payload> MakeBatch(const Plan& plan, std::span<const RowChange> changes,
@@ -30,6 +42,9 @@ class ResultBatcher {
 
   const PageLimits limits_;
   PageParser parser_;
+  absl::flat_hash_map<std::pair<const Plan*, std::vector<RowChange>>, Known> known_;
+  // The latest, for the further followers of one query.
+  Known last_;
   // Above the ids of feeds' initial rows.
   int64_t next_id_ = int64_t{1} << 60;
 };

@@ -77,24 +77,23 @@ Revision::Presence Revision::PresenceOf(const Touch& touch, bool after) {
 
 void Revision::ReviseRow(const Touch& touch) {
   const Event& change = *touch.change;
-  if (ReviseInPlace(change)) return;
+  if (plan_.level != Level::kInProcess && ReviseInPlace(change)) return;
   for (const bool after : {false, true}) {
     if (VerdictOn(touch, after) == Verdict::kNo) continue;
-    std::optional<std::string> key = KeyOf(plan_.key, SideOf(touch, after));
-    const std::optional<OrderValues> order = OrderValuesOf(plan_, SideOf(touch, after));
-    if (!key || !order) {
+    const Versions::Place* const place = versions_.PlaceOf(plan_, SideOf(touch, after));
+    if (place == nullptr) {
       needs_refresh_ = true;
     } else if (!plan_.trusts_images || IsMereTouch(change)) {
-      LookUp(0, *std::move(key));
+      LookUp(0, place->key);
     } else if (!after) {
       // Another change may have brought a row with that key.
-      patch_.try_emplace(*std::move(key));
-    } else if (!IsBeyond(plan_, held_, *order)) {
+      patch_.try_emplace(place->key);
+    } else if (!IsBeyond(plan_, held_, place->order)) {
       const Presence presence = PresenceOf(touch, true);
       if (presence == Presence::kPresent && plan_.nodes.size() == 1) {
-        Arrive(MakeRow(plan_, change.after));
+        Arrive(versions_.RowOf(plan_, change.after));
       } else if (presence != Presence::kAbsent) {
-        LookUp(0, *std::move(key));
+        LookUp(0, place->key);
       }
     }
   }
@@ -106,14 +105,14 @@ bool Revision::ReviseInPlace(const Event& change) {
       (root.source->access->row_security && !root.source->verdicts_last)) {
     return false;
   }
-  const std::optional<std::string> key = KeyOf(plan_.key, change.after);
-  if (!key) return false;
-  const RowRef* const before = held_.Find(plan_, *key);
+  const Versions::Place* const place = versions_.PlaceOf(plan_, change.after);
+  if (place == nullptr) return false;
+  const RowRef* const before = held_.Find(plan_, place->key);
   if (before == nullptr) return held_.complete;
   if (!root.includes.empty()) return false;
   std::optional<Row> row = MakeRow(plan_, change.after);
   if (row) row->links = (*before)->links;
-  Arrive(std::move(row));
+  Arrive(Store(std::move(row)));
   return true;
 }
 
@@ -122,11 +121,11 @@ void Revision::ReviseGroups(const Touch& touch) {
     const Presence presence = PresenceOf(touch, after);
     if (presence == Presence::kAbsent) continue;
     const Image& image = SideOf(touch, after);
-    std::optional<std::string> group = KeyOf(plan_.key, image);
+    const Versions::Place* const group = versions_.PlaceOf(plan_, image);
     if (group && presence == Presence::kPresent && plan_.level == Level::kInProcess) {
-      needs_refresh_ |= !tallies_.Count(plan_, *group, image, after);
+      needs_refresh_ |= !tallies_.Count(plan_, group->key, image, after);
     } else if (group && !plan_.key.empty() && !HasNullIn(plan_.key, image)) {
-      LookUp(0, *std::move(group));
+      LookUp(0, group->key);
     } else {
       needs_refresh_ = true;
     }
@@ -153,7 +152,10 @@ void Revision::ReviseRelated(const Touch& touch) {
     std::string link = LinkOf(touch.node, node.own_columns, image);
     if (link.empty()) continue;
     if (node.path == Plan::Path::kJoin) {
-      LookUp(touch.node, std::move(link));
+      // If such rows only let others in, the loss of one matters only to those that are held.
+      bool matters = after || !node.only_admits;
+      if (!matters) ForEachHeldWith(link, [&](const Row&) { matters = true; });
+      if (matters) LookUp(touch.node, std::move(link));
       continue;
     }
     ForEachHeldWith(link, [&](const Row& row) {
@@ -163,13 +165,13 @@ void Revision::ReviseRelated(const Touch& touch) {
   }
 }
 
-void Revision::Arrive(std::optional<Row> row) {
-  if (!row) {
-    needs_refresh_ = true;
-    return;
-  }
-  const RowRef stored = store_.Add(*std::move(row));
-  patch_[stored->key] = stored;
+RowRef Revision::Store(std::optional<Row> row) {
+  return row ? versions_.store().Add(*std::move(row)) : RowRef();
+}
+
+void Revision::Arrive(const RowRef& row) {
+  needs_refresh_ |= !row;
+  if (row) patch_[row->key] = row;
 }
 
 void Revision::LookUp(size_t node, std::string which) {
@@ -184,17 +186,14 @@ void Revision::Answer(const RowLookup& lookup, std::span<const Event> rows) {
   } else {
     ForEachHeldWith(lookup.which, [&](const Row& row) { patch_[row.key] = {}; });
   }
-  for (const Event& selected : rows) {
-    std::optional<Row> row = MakeRow(plan_, selected.after);
-    needs_refresh_ |= !row;
-    if (row) looked_up_.push_back(store_.Add(*std::move(row)));
-  }
+  for (const Event& selected : rows) looked_up_.push_back(Store(MakeRow(plan_, selected.after)));
 }
 
 std::optional<HeldRows> Revision::Finish(Extent extent) {
   // Last, as a row may have gone from one link to another.
-  for (const RowRef& row : looked_up_) patch_[row->key] = row;
-  if (needs_refresh_ || (plan_.aggregate && !tallies_.AddTo(patch_, plan_, held_, store_))) {
+  for (const RowRef& row : looked_up_) Arrive(row);
+  if (needs_refresh_ ||
+      (plan_.aggregate && !tallies_.AddTo(patch_, plan_, held_, versions_.store()))) {
     return std::nullopt;
   }
   return patch_.empty() ? held_ : ApplyPatch(plan_, held_, patch_, extent);

@@ -11,6 +11,7 @@
 #include "filter/evaluate.h"
 #include "query/tallies.h"
 #include "query/verdicts.h"
+#include "query/versions.h"
 
 namespace pgrt::internal {
 
@@ -41,13 +42,16 @@ struct RowLookup {
 class Revision {
  public:
   // `verdicts` is null unless the plan remembers them.
-  Revision(const Plan& plan, const HeldRows& held, const Verdicts* verdicts, RowStore& store)
-      : plan_(plan), held_(held), verdicts_(verdicts), store_(store) {}
+  Revision(const Plan& plan, const HeldRows& held, const Verdicts* verdicts, Versions& versions)
+      : plan_(plan), held_(held), verdicts_(verdicts), versions_(versions) {}
 
   void Add(const Touch& touch);
 
   // Whether only running the whole query will do.
   bool needs_refresh() const { return needs_refresh_; }
+  bool changes_nothing() const {
+    return !needs_refresh_ && lookups_.empty() && patch_.empty() && tallies_.empty();
+  }
   const std::set<RowLookup>& lookups() const { return lookups_; }
   // By `Verdicts::CaseOf`: rows of the root as they are now, whose verdicts would save lookups.
   const std::map<std::string, const Image*>& unjudged() const { return unjudged_; }
@@ -68,7 +72,9 @@ class Revision {
   bool ReviseInPlace(const Event& change);
   void ReviseGroups(const Touch& touch);
   void ReviseRelated(const Touch& touch);
-  void Arrive(std::optional<Row> row);
+  // Null stands for a row that could not be made.
+  void Arrive(const RowRef& row);
+  RowRef Store(std::optional<Row> row);
   void LookUp(size_t node, std::string which);
   template <typename Visit>
   void ForEachHeldWith(const std::string& link, const Visit& visit) const;
@@ -76,7 +82,7 @@ class Revision {
   const Plan& plan_;
   const HeldRows& held_;
   const Verdicts* const verdicts_;
-  RowStore& store_;
+  Versions& versions_;
   bool needs_refresh_ = false;
   Patch patch_;
   TallyChanges tallies_;

@@ -92,6 +92,12 @@ Plan::Path PathOf(const Plan& plan, const Plan::Node& node, Level highest) {
   return node.parent == 0 && plan.root().path == kKey && !plan.aggregate ? kJoin : kNone;
 }
 
+void MarkThoseThatOnlyAdmit(const Term& term, const Plan::Node& parent, Plan& plan) {
+  if (term.op == Operator::kNot) return;
+  if (term.op == Operator::kExists) plan.nodes[parent.exists.at(term.slot)].only_admits = true;
+  for (const Term& child : term.children) MarkThoseThatOnlyAdmit(child, parent, plan);
+}
+
 void ListColumnsThatMatter(const Plan& plan, Plan::Node& node) {
   const Source& source = *node.source;
   if (!source.policy_columns) return;
@@ -162,6 +168,7 @@ void ChooseStrategy(Level highest, Plan& plan) {
   }
   for (Plan::Node& node : plan.nodes) {
     if (&node != &plan.root()) node.path = PathOf(plan, node, highest);
+    MarkThoseThatOnlyAdmit(node.shape->condition, node, plan);
     if (highest > Level::kRefresh) ListColumnsThatMatter(plan, node);
   }
   plan.report = ReportOn(plan);

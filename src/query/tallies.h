@@ -14,6 +14,8 @@ namespace pgrt::internal {
 // type.
 class TallyChanges {
  public:
+  bool empty() const { return changes_.empty(); }
+
   // Adds a row of the root's table to its group, or takes it out. False if the row lacks a column,
   // or a sum grows too large.
   bool Count(const Plan& plan, const std::string& group, const Image& image, bool adding);

@@ -83,7 +83,8 @@ class ImaginedQuery {
   // False if it would have to ask Postgres.
   bool Follow(const Page& page) {
     const std::vector<Event> changes = NetChanges(page.events);
-    Revision revision(*plan_, held_, nullptr, store_);
+    Versions versions(store_);
+    Revision revision(*plan_, held_, nullptr, versions);
     const auto judge = [&](const Image& image) {
       return image.present() ? Evaluate(filter_, image) : Verdict::kNo;
     };
@@ -187,7 +188,7 @@ TEST_CASE("counts and sums follow changes from their images, and an empty group 
 
 std::vector<RowRef> RandomResult(Dice& dice, RowStore& store) {
   std::vector<RowRef> rows;
-  for (size_t key = 0; key < 9; ++key) {
+  for (size_t key = 0, keys = dice.OneIn(10) ? 120 : 9; key < keys; ++key) {
     if (dice.OneIn(4)) continue;
     const size_t place = dice.OneIn(3) ? dice.Below(rows.size() + 1) : rows.size();
     rows.insert(rows.begin() + static_cast<ptrdiff_t>(place),
