@@ -198,8 +198,7 @@ BEGIN
   PERFORM rotate_log(settings);
 
   -- No trigger is changed here, as its lock would hold up writers until the caller commits.
-  FOR stale IN SELECT * FROM tables WHERE active AND digest IS DISTINCT FROM table_digest(relation)
-  LOOP
+  FOR stale IN SELECT * FROM changed_tables() LOOP
     IF pg_try_advisory_xact_lock(x'70677275'::integer, stale.relation::oid::integer) THEN
       BEGIN
         PERFORM notice_table_changes(stale.id, 0);
