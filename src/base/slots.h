@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <vector>
 
 namespace pgrt::internal {
@@ -24,7 +25,8 @@ class Slots {
   }
 
   void Free(uint32_t slot) {
-    values_[slot] = Value();
+    std::destroy_at(&values_[slot]);
+    std::construct_at(&values_[slot]);
     free_.push_back(slot);
   }
 
