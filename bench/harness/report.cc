@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "harness/meters.h"
 
@@ -74,8 +75,8 @@ std::string Readable(double value) {
 
 std::string Readable(int64_t count) {
   std::string digits = std::to_string(std::abs(count));
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return count < 0 ? "-" + digits : digits;
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
+  return absl::StrCat(count < 0 ? "-" : "", digits);
 }
 
 }  // namespace bench
