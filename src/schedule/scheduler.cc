@@ -12,6 +12,9 @@ namespace {
 constexpr size_t kNewsAtOnce = 5000;
 // Matching gets this long between two reads, or as long as a read takes if that is more.
 constexpr Millis kShortestMatchingTurn{2};
+// Storing positions while a lane has changes left to match would write the row of each of its
+// permanent subscriptions, so that waits a little for a better moment.
+constexpr Millis kLongestWaitToSave{500};
 
 }  // namespace
 
@@ -61,7 +64,8 @@ void Scheduler::Finish() {
   roster_.RetireAll();
   loader_.Clear();
   errands_.Discard();
-  Checkpoint();
+  SavePositions();
+  ReportDelays();
   context_.monitor().subscriptions_behind = 0;
   connection_.Close();
 }
@@ -91,14 +95,14 @@ Clock::time_point Scheduler::Turn() {
   checker_.Dispatch();
   next_turn = std::min({next_turn, catch_up_.Dispatch(lanes), loader_.Dispatch()});
   Publish(lanes);
-  if (Clock::now() >= next_checkpoint_) Checkpoint();
+  Checkpoint(lanes);
 
   const bool may_read_at_once =
       roster_.has_unplaced() || std::any_of(lanes.begin(), lanes.end(),
                                             [&](const Lane* lane) { return live_.IsNear(*lane); });
   const Clock::time_point next_read = may_read_at_once ? Clock::time_point() : live_.next_due();
   return std::min({next_turn, std::max(next_read, retry_at_), checker_.next_due(),
-                   roster_.next_due(), next_checkpoint_});
+                   roster_.next_due(), next_checkpoint_, save_by_});
 }
 
 absl::Status Scheduler::Read() {
@@ -161,14 +165,30 @@ void Scheduler::Publish(const std::vector<Lane*>& lanes) {
   context_.monitor().caught_up_at = caught_up_at;
 }
 
-void Scheduler::Checkpoint() {
-  const Millis interval = context_.heartbeat_interval();
-  next_checkpoint_ = Clock::now() + interval;
+void Scheduler::Checkpoint(const std::vector<Lane*>& lanes) {
+  const Clock::time_point now = Clock::now();
+  if (now >= next_checkpoint_) {
+    next_checkpoint_ = now + context_.heartbeat_interval();
+    save_by_ = std::min(save_by_, now + kLongestWaitToSave);
+    ReportDelays();
+  }
+  if (save_by_ == kNever) return;
+  const auto is_matching = [](const Lane* lane) {
+    return lane->queue.attached() && (!lane->queue.empty() || lane->queue.held_slices() > 0);
+  };
+  if (now >= save_by_ || std::none_of(lanes.begin(), lanes.end(), is_matching)) SavePositions();
+}
+
+void Scheduler::SavePositions() {
+  save_by_ = kNever;
   checkpoints_.Save(lanes_.live(), [&](const Member& member) {
     const Lane* const lane = roster_[member].lane;
     return lane != nullptr && lane->queue.attached();
   });
-  HoldupTally tally(std::max(5 * interval, Millis(1000)));
+}
+
+void Scheduler::ReportDelays() {
+  HoldupTally tally(std::max(5 * context_.heartbeat_interval(), Millis(1000)));
   lanes_.ForEach([&](Lane& lane) { Pump::Tally(lane, tally); });
   loader_.Tally();
   services_.tally_streams(tally);

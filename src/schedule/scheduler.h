@@ -55,7 +55,10 @@ class Scheduler {
   void NoteOutcome(const absl::Status& status);
   std::vector<Lane*> LanesWithWork() const;
   void Publish(const std::vector<Lane*>& lanes);
-  void Checkpoint();
+  // Does what is due once per heartbeat.
+  void Checkpoint(const std::vector<Lane*>& lanes);
+  void SavePositions();
+  void ReportDelays();
 
   const Services services_;
   const Context& context_;
@@ -77,6 +80,8 @@ class Scheduler {
   Loader loader_;
 
   Clock::time_point next_checkpoint_;
+  // kNever unless positions are waiting to be saved.
+  Clock::time_point save_by_ = kNever;
   // Of reading the live log.
   int failures_ = 0;
   Clock::time_point retry_at_;
