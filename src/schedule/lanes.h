@@ -22,6 +22,7 @@ class Lanes {
   // All that had committed by then is in `live`.
   Clock::time_point live_at() const { return live_at_; }
   void SetLiveHoldup(HoldupRef holdup) { cursor_.SetHoldup(std::move(holdup)); }
+  HoldupRef live_holdup() const { return cursor_.holdup(); }
   // Whether so few transactions have begun since `position` that looking at them is quick.
   bool IsNearLive(const Position& position) const;
 

@@ -31,11 +31,12 @@ std::string AwaitingPostgres(const Lane& lane) {
 }
 
 // For a lane that is free to match.
-std::string WhyBehind(const Lane& lane) {
+std::string WhyBehind(const Lane& lane, const Lanes& lanes) {
   if (lane.queue.attached() &&
       (lane.queue.empty() || lane.queue.front()->read_at > Clock::now() - kMoment)) {
     return "";
   }
+  if (const HoldupRef outage = lanes.live_holdup()) return outage->cause;
   return lane.reading.holdup ? lane.reading.holdup->cause
                              : Cat("catching up with changes of ", lane.table_name);
 }
@@ -90,9 +91,10 @@ bool Pump::Tend(Lane& lane) {
     WakeBy(reviewer_.RetryAt(lane));
     const HoldupRef setback = reviewer_.HoldupOf(lane);
     SetHoldup(lane, setback ? Cat("cannot check access to ", lane.table_name, ": ", setback->cause)
-                            : WhyBehind(lane));
+                            : WhyBehind(lane, lanes_));
   } else {
-    SetHoldup(lane, WhyBehind(lane));
+    const bool full = lane.pumping.full_since != kNever;
+    SetHoldup(lane, full ? kQueueIsFull : WhyBehind(lane, lanes_));
     return !lane.queue.empty();
   }
   return false;
@@ -150,7 +152,7 @@ void Pump::Match(Lane& lane) {
   if (!lane.queue.empty() || !lane.audience.answered.empty() || lane.review.has_ending_shapes) {
     WakeBy({});
   } else {
-    SetHoldup(lane, WhyBehind(lane));
+    SetHoldup(lane, WhyBehind(lane, lanes_));
   }
 }
 

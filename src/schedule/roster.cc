@@ -47,9 +47,14 @@ void Roster::Enter(Subscriber& subscriber, SubscriberState state, Wishes wishes)
   if (IsResting(std::exchange(subscriber.state, state))) --resting_;
   if (IsResting(state)) ++resting_;
   if (state == SubscriberState::kFollowing) return;
-  LeaveLane(subscriber);
   Member& member = *subscriber.member;
   Stream& stream = *member.stream;
+  if (state == SubscriberState::kAwaitingRoom) {
+    // It may have been waiting on its lane already.
+    const Lane* const lane = subscriber.lane;
+    stream.SetHoldup(member, HeldUpBy(kQueueIsFull, lane ? lane->pumping.holdup : nullptr));
+  }
+  LeaveLane(subscriber);
   switch (state) {
     case SubscriberState::kUnplaced:
       unplaced_.push_back(member.seat);
@@ -76,7 +81,6 @@ void Roster::Enter(Subscriber& subscriber, SubscriberState state, Wishes wishes)
       AwaitingRoom& awaiting = awaiting_room_[&stream];
       awaiting.stream = member.stream;
       awaiting.members.push_back(stream.Retain(member));
-      stream.SetHoldup(member, HeldUpBy(kQueueIsFull));
       break;
     }
     case SubscriberState::kEnded:
