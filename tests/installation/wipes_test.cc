@@ -48,9 +48,22 @@ TEST_CASE_FIXTURE(RunningShop, "a cleaner that empties every table is repaired, 
   });
   WaitUntil("the repair", [&] { return ProblemsOf(shop.dsn()).empty(); });
   CheckShopWorks(shop.device_options());
-  if (!temporary.ended()) {
-    consumer.PollUntil("a later change", [&] { return AnyMentions(temporary.untaken, {"102"}); });
-  }
+  consumer.PollUntil("a later change or an end",
+                     [&] { return temporary.ended() || AnyMentions(temporary.untaken, {"102"}); });
+  CHECK(!Contains(temporary.error().ToString(), "dropped"));
+}
+
+TEST_CASE("a table whose row awaits repair is not taken to be dropped") {
+  Shop shop;
+  const std::string describe =
+      "SELECT postg_realtime.describe_table(" +
+      shop.Value("SELECT id FROM postg_realtime.tables WHERE table_name = 'item'") + ", 'shopper')";
+  shop.Run("DELETE FROM postg_realtime.tables");
+  CHECK(shop.Value(describe) == R"({"busy": true})");
+  shop.Run("SELECT postg_realtime.sync_epoch()");
+  CHECK(shop.Value(describe + "->>'name'") == "public.item");
+  CHECK(Contains(shop.Value("SELECT postg_realtime.describe_table(-1, 'shopper')->>'ended'"),
+                 "subscribe again"));
 }
 
 TEST_CASE_FIXTURE(RunningShop, "a reset that drops everything ends subscriptions") {

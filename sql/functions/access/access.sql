@@ -51,7 +51,7 @@ $$;
 
 -- A subscribable table as one role may see it. Instead of that, it returns {"ended": reason} once
 -- capture has ended, {"denied": reason} if the role has no access, and {"busy": true} while the
--- table is locked.
+-- table is locked or its row in `tables` awaits repair.
 CREATE OR REPLACE FUNCTION postg_realtime.describe_table(p_table_id integer, p_role name)
 RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '10ms'
@@ -65,7 +65,10 @@ DECLARE
 BEGIN
   SELECT * INTO t FROM tables WHERE id = p_table_id;
   SELECT * INTO c FROM pg_class WHERE oid = t.relation;
-  IF c.oid IS NULL THEN
+  IF t.id IS NULL THEN
+    RETURN CASE WHEN p_table_id IN (SELECT lost_table_ids(false)) THEN '{"busy": true}'::jsonb
+      ELSE '{"ended": "postg_realtime was replaced, and no longer knows the table; subscribe again"}' END;
+  ELSIF c.oid IS NULL THEN
     RETURN jsonb_build_object('ended',
       format('table %s.%s was dropped', quote_ident(t.schema_name), quote_ident(t.table_name)));
   END IF;
