@@ -96,8 +96,11 @@ class Shop {
   }
 
   /** Connections that are open stay so. */
+  /** Also ends those that are open, but for that of `sql`. */
   async refuseConnections() {
     await this.#admin.query(`ALTER DATABASE ${this.#name} ALLOW_CONNECTIONS false`);
+    await this.sql(`SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+                    WHERE datname = current_database() AND pid <> pg_backend_pid()`);
   }
 
   async sql(text, values) {

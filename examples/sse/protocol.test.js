@@ -173,7 +173,7 @@ shopTest(
 );
 
 shopTest("why the database is unreachable is logged, and not told to clients", async (shop) => {
-  const server = await startServer(shop);
+  const server = await startServer(shop, "--option=network_timeout_ms=4000");
   await follow(shop, server).ready();
   await shop.refuseConnections();
   const { status, body } = await request(shop, server.url + eventsPath({ initial: true }));

@@ -150,7 +150,8 @@ class ApiTest(BindingTest):
         device = self.enterContext(
             pgrt.Device({"dsn": self.dsn, "heartbeat_interval_ms": 50, "pool_size": 1}))
         # Nobody reads this stream, so it fills up.
-        subscription = device.open_stream({"max_queued_items": 1}).subscribe("app.contacts")
+        stream = self.enterContext(device.open_stream({"max_queued_items": 1}))
+        subscription = stream.subscribe("app.contacts")
 
         def is_reported() -> bool:
             self.add_contact("Ada")
