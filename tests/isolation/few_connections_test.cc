@@ -6,7 +6,7 @@
 namespace pgrt::test {
 namespace {
 
-struct LimitStage : IsolationStage {
+struct ScarcityStage : IsolationStage {
   void OpenWithConnections(int limit) {
     db.superuser().Run(absl::StrCat("ALTER ROLE service CONNECTION LIMIT ", limit));
     Open();
@@ -23,8 +23,8 @@ struct LimitStage : IsolationStage {
   }
 };
 
-TEST_CASE_FIXTURE(LimitStage, "with four connections, only the condition at fault ends" *
-                                  doctest::test_suite("concurrent")) {
+TEST_CASE_FIXTURE(ScarcityStage, "with four connections, only the condition at fault ends" *
+                                     doctest::test_suite("concurrent")) {
   std::string sql;
   Error error{Code::kOk};
   SUBCASE("it hangs") {
@@ -52,8 +52,8 @@ TEST_CASE_FIXTURE(LimitStage, "with four connections, only the condition at faul
   CHECK(logins() < 20);
 }
 
-TEST_CASE_FIXTURE(LimitStage, "three connections suffice for every kind of work" *
-                                  doctest::test_suite("concurrent")) {
+TEST_CASE_FIXTURE(ScarcityStage, "three connections suffice for every kind of work" *
+                                     doctest::test_suite("concurrent")) {
   constexpr int kRows = 150;
   int limit = 3;
   SUBCASE("three") {}
@@ -93,8 +93,9 @@ TEST_CASE_FIXTURE(LimitStage, "three connections suffice for every kind of work"
   CHECK(db.Number("SELECT count(*) FROM postg_realtime.subscriptions") == 0);
 }
 
-TEST_CASE_FIXTURE(LimitStage, "with four connections, a load that nobody polls leaves others one" *
-                                  doctest::test_suite("concurrent")) {
+TEST_CASE_FIXTURE(ScarcityStage,
+                  "with four connections, a load that nobody polls leaves others one" *
+                      doctest::test_suite("concurrent")) {
   InsertNotes(1, 100);
   options.read_chunk_size = 10;
   OpenWithConnections(4);
@@ -112,8 +113,8 @@ TEST_CASE_FIXTURE(LimitStage, "with four connections, a load that nobody polls l
   RequireNotes(loads, 1, 100, "initial");
 }
 
-TEST_CASE_FIXTURE(LimitStage, "the log's connection gets its place back from the pool" *
-                                  doctest::test_suite("concurrent")) {
+TEST_CASE_FIXTURE(ScarcityStage, "the log's connection gets its place back from the pool" *
+                                     doctest::test_suite("concurrent")) {
   OpenWithConnections(4);
   UseUpConnections(4);
   db.superuser().Run(R"(
@@ -127,7 +128,7 @@ TEST_CASE_FIXTURE(LimitStage, "the log's connection gets its place back from the
   db.WaitFor("SELECT last_activity_at > '" + since + "' FROM postg_realtime.active_devices");
 }
 
-TEST_CASE_FIXTURE(LimitStage, "the role's statement_timeout stops neither reading nor judging") {
+TEST_CASE_FIXTURE(ScarcityStage, "the role's statement_timeout stops neither reading nor judging") {
   db.superuser().Run("ALTER ROLE service SET statement_timeout = 100");
   db.CreateSubscribable("noise", "id int");
   Guard("pg_sleep(0.12) IS NOT NULL");

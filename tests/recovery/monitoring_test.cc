@@ -6,7 +6,7 @@
 namespace pgrt::test {
 namespace {
 
-std::string ProblemsOf(const Database& db) {
+std::string ProblemLines(const Database& db) {
   const DatabaseStatus status = Must(ReadStatus(db.device_options()));
   CHECK(JsonMembers(status.ToJson())["healthy"] == (status.problems.empty() ? "true" : "false"));
   return absl::StrJoin(status.problems, "\n");
@@ -99,23 +99,23 @@ TEST_CASE("the status shows devices, their lag, tables and the log") {
 
 TEST_CASE("the status names each problem until it is mended") {
   PingDatabase db;
-  CHECK(ProblemsOf(db) == "");
+  CHECK(ProblemLines(db) == "");
   db.Run("ALTER TABLE ping DISABLE TRIGGER USER");
-  CHECK(Contains(ProblemsOf(db), "disabled"));
+  CHECK(Contains(ProblemLines(db), "disabled"));
   db.Run("SELECT postg_realtime.make_subscribable('ping')");
-  CHECK(ProblemsOf(db) == "");
+  CHECK(ProblemLines(db) == "");
 
   db.Run("UPDATE postg_realtime.history SET maintained_at = now() - interval '13 hours'");
-  CHECK(Contains(ProblemsOf(db), "overdue"));
+  CHECK(Contains(ProblemLines(db), "overdue"));
   Must(Maintain(db.device_options()));
-  CHECK(ProblemsOf(db) == "");
+  CHECK(ProblemLines(db) == "");
 
   Must(db.OpenDevice("away")->CreatePermanent({.table = "ping", .name = "hook"}));
   db.Insert(1);
   db.Run("UPDATE postg_realtime.config SET retention = '0'");
-  CHECK(Contains(ProblemsOf(db), "away"));
+  CHECK(Contains(ProblemLines(db), "away"));
   Must(db.OpenDevice("away")->DeletePermanent("hook"));
-  CHECK(ProblemsOf(db) == "");
+  CHECK(ProblemLines(db) == "");
 
   Must(Uninstall(db.device_options()));
   CHECK(ReadStatus(db.device_options()).status() == Error{Code::kFailedPrecondition, {"install"}});
