@@ -175,7 +175,8 @@ TEST_CASE_FIXTURE(ChainStage, "digests do not wait for a lock on any table") {
         before.of_role);
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a login that may no longer SET ROLE loses its subscriptions") {
+TEST_CASE_FIXTURE(OpenStage, "a login that may no longer SET ROLE loses its subscriptions" *
+                                 doctest::test_suite("versions")) {
   if (db.cluster().major_version() < 16) return;
   Feed& feed = consumer.Subscribe(SubscriptionSpec{.table = "doc", .role = "other"});
   // As a role with CREATEROLE holds the roles that it made.

@@ -184,7 +184,8 @@ TEST_CASE_FIXTURE(OpenStage, "an image that lacks a policy's column is not taken
   CHECK(OpsAndIds(narrowed) == Strings{});
 }
 
-TEST_CASE_FIXTURE(OpenStage, "a policy sees generated and jsonb columns") {
+TEST_CASE_FIXTURE(OpenStage,
+                  "a policy sees generated and jsonb columns" * doctest::test_suite("versions")) {
   // Without STORED a column is virtual, which is new in version 18.
   const std::string lazily = db.cluster().major_version() >= 18 ? "" : "STORED";
   db.Run("ALTER TABLE doc ADD lock jsonb, ADD dear boolean GENERATED ALWAYS AS (cost > 5) " +

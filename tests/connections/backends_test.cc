@@ -130,7 +130,8 @@ void SetShortTimeouts(Database& db) {
   }
 }
 
-TEST_CASE("the database's own timeouts end no statement or transaction, and stay for others") {
+TEST_CASE("the database's own timeouts end no statement or transaction, and stay for others" *
+          doctest::test_suite("versions")) {
   PingDatabase db;
   Connection holder = db.Connect();
   SetShortTimeouts(db);

@@ -117,7 +117,8 @@ TEST_CASE_FIXTURE(FeltStage, "a column list also bounds the texts of values that
                 R"({"id":3,"a":"bad"} {"new":{"a":"bad"}})", R"({"id":4})"});
 }
 
-TEST_CASE_FIXTURE(FeltStage, "a raising cast costs a row none of its generated columns") {
+TEST_CASE_FIXTURE(FeltStage, "a raising cast costs a row none of its generated columns" *
+                                 doctest::test_suite("versions")) {
   db.Run(kMoodCast);
   // Without STORED a column is virtual, which is new in version 18.
   db.Run(std::string("ALTER TABLE felt ADD a mood, ADD twice int GENERATED ALWAYS AS (id * 2) ") +

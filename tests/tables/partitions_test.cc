@@ -44,7 +44,8 @@ TEST_CASE_FIXTURE(PartitionStage, "a partition's own column order does not confu
   CHECK(feed.changes[1].patch == R"({"fare":14})");
 }
 
-TEST_CASE_FIXTURE(PartitionStage, "rows that MERGE or a skipping trigger moves stay in step") {
+TEST_CASE_FIXTURE(PartitionStage, "rows that MERGE or a skipping trigger moves stay in step" *
+                                      doctest::test_suite("versions")) {
   Feed& feed = Where("trip", "");
   db.Run(R"(CREATE FUNCTION skip_even() RETURNS trigger LANGUAGE plpgsql AS
               $$BEGIN RETURN CASE WHEN NEW.id % 2 = 1 THEN NEW END; END$$;

@@ -72,7 +72,8 @@ TEST_CASE_FIXTURE(Stage, "columns named like a trigger's variables are written a
   }
 }
 
-TEST_CASE_FIXTURE(Stage, "generated columns are delivered and matched") {
+TEST_CASE_FIXTURE(Stage,
+                  "generated columns are delivered and matched" * doctest::test_suite("versions")) {
   // Without STORED a column is virtual, which is new in version 18.
   const std::string lazily = db.cluster().major_version() >= 18 ? "" : "STORED";
   db.CreateSubscribable("box",
