@@ -144,6 +144,16 @@ TEST_CASE_FIXTURE(RunningShop,
   CHECK(consumer.Take(current, 1) == Strings{R"(insert {"id":2})"});
 }
 
+TEST_CASE_FIXTURE(RunningShop,
+                  "a transaction that takes its own changes out of the log gives a gap") {
+  Feed& feed = consumer.Subscribe({.table = "note"});
+  consumer.Settle();
+  Wipe("INSERT INTO note VALUES (1); DELETE FROM postg_realtime.events_0");
+  CHECK(consumer.Take(feed, 1) == Strings{"gap expired"});
+  shop.Run("INSERT INTO note VALUES (2)");
+  CHECK(consumer.Take(feed, 1) == Strings{R"(insert {"id":2})"});
+}
+
 TEST_CASE("a wipe does not bring back capture that was removed") {
   Shop shop;
   shop.CreateSubscribable("dropped", "id int PRIMARY KEY");

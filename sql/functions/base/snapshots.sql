@@ -22,6 +22,17 @@ BEGIN
 END
 $$;
 
+-- A snapshot that sees one transaction more.
+CREATE OR REPLACE FUNCTION postg_realtime.snapshot_with(p_snapshot pg_snapshot, p_xid xid8)
+RETURNS pg_snapshot LANGUAGE sql IMMUTABLE
+SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  SELECT make_snapshot(greatest(pg_snapshot_xmax(p_snapshot), (number + 1)::text::xid8), ARRAY(
+    SELECT running FROM pg_snapshot_xip(p_snapshot) running WHERE running <> p_xid
+    UNION ALL
+    SELECT generate_series(pg_snapshot_xmax(p_snapshot)::text::bigint, number - 1)::text::xid8))
+  FROM (SELECT p_xid::text::bigint) own(number)
+$$;
+
 -- Whether `a` sees all that `b` sees.
 CREATE OR REPLACE FUNCTION postg_realtime.snapshot_covers(a pg_snapshot, b pg_snapshot)
 RETURNS boolean LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$

@@ -115,12 +115,16 @@ $$;
 -- Records the loss when somebody other than maintenance empties a log table.
 CREATE OR REPLACE FUNCTION postg_realtime.note_emptied_log() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  seal pg_snapshot := take_snapshot();
 BEGIN
   -- After a restore, anybody may be able to put this function on a table of their own.
   IF TG_TABLE_SCHEMA = 'postg_realtime' AND NOT EXISTS (
     SELECT FROM ring WHERE 'events_' || slot = TG_TABLE_NAME AND emptied_by = pg_current_xact_id()
   ) THEN
-    PERFORM record_loss(TG_RELID, take_snapshot());
+    -- The transaction may be taking its own changes out of the log.
+    PERFORM record_loss(TG_RELID, CASE WHEN breaks_seal(TG_RELID, seal)
+                                  THEN snapshot_with(seal, pg_current_xact_id()) ELSE seal END);
   END IF;
   RETURN NULL;
 END
