@@ -113,8 +113,9 @@ void Copy::Add(const Item& item) {
   Row row = {item.key(), JsonMinify(item.row())};
   const auto has_key = [&](const Row& other) { return other.key == row.key; };
   Expect(std::none_of(rows_.begin(), rows_.end(), has_key), "a key is held once", item);
+  const std::map<std::string, std::string> members = JsonMembers(row.json);
   for (const auto& column : JsonMembers(row.key)) {
-    Expect(item.value(column.first) == column.second, "the key is the row's own", item);
+    Expect(members.at(column.first) == column.second, "the key is the row's own", item);
   }
   Expect(item.index().has_value() == ordered_, "there is an index just if there is an order", item);
   const size_t index = item.index().value_or(rows_.size());

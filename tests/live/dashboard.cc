@@ -8,8 +8,9 @@ Screen& Dashboard::Watch(const SubscriptionSpec& spec, const std::string& select
   return screen;
 }
 
-Strings Dashboard::Problems() {
-  const std::vector<Strings> truths = Truths();
+Strings Dashboard::Problems() { return ProblemsGiven(Truths()); }
+
+Strings Dashboard::ProblemsGiven(const std::vector<Strings>& truths) {
   for (size_t i = 0; i < screens_.size(); ++i) {
     if (screens_[i].select.empty()) continue;
     screens_[i].Await(truths[i]);
@@ -27,9 +28,15 @@ Strings Dashboard::Problems() {
 }
 
 Strings Dashboard::ProblemsAfter(const std::string& writes) {
-  const std::vector<Strings> before = Truths();
   db_.Run(writes);
-  return Truths() == before ? Strings{"no result changes by " + writes} : Problems();
+  const std::vector<Strings> truths = Truths();
+  // The copies stand still until the consumer polls.
+  for (size_t i = 0; i < screens_.size(); ++i) {
+    if (!screens_[i].select.empty() && !screens_[i].Differences(truths[i]).empty()) {
+      return ProblemsGiven(truths);
+    }
+  }
+  return {"no result changes by " + writes};
 }
 
 std::vector<Strings> Dashboard::Truths() {

@@ -18,7 +18,7 @@ class Dashboard {
 
   Consumer& consumer() { return consumer_; }
 
-  // The spec must be accepted. The screen lives as long as this object.
+  // The screen lives as long as this object.
   Screen& Watch(const SubscriptionSpec& spec, const std::string& select = {});
 
   // Waits until each copy equals its SELECT, settles, and returns what is wrong.
@@ -29,6 +29,7 @@ class Dashboard {
  private:
   // For each screen.
   std::vector<Strings> Truths();
+  Strings ProblemsGiven(const std::vector<Strings>& truths);
 
   Connection& db_;
   Consumer consumer_;

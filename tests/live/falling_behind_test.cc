@@ -91,10 +91,8 @@ TEST_CASE_FIXTURE(LiveStage, "a live query outlives the log, and a transaction o
   CHECK(
       ProblemsAfter("INSERT INTO tasks SELECT n, 1, 'todo', -n FROM generate_series(5, 3000) n") ==
       Strings{});
-  CHECK(ProblemsAfter(R"(
-    DELETE FROM tasks WHERE id > 2000;
-    TRUNCATE postg_realtime.events_0, postg_realtime.events_1, postg_realtime.events_2,
-             postg_realtime.events_3)") == Strings{});
+  CHECK(ProblemsAfter("DELETE FROM tasks WHERE id > 2000; DELETE FROM postg_realtime.events_0") ==
+        Strings{});
   Must(paused.subscription().Resume());
   paused.select = kSelectFirstTwoTasks;
   CHECK(Problems() == Strings{});

@@ -29,14 +29,35 @@ constexpr const char* kHistoryTriggers = R"(
   CREATE TRIGGER note_truncation BEFORE TRUNCATE ON {schema}.{table}
   EXECUTE FUNCTION twin.note('{table}'))";
 
+// `net` has each version that the twin must gain or lose.
 constexpr const char* kRebuildOneTable = R"(
-  wanted := ARRAY(
-    SELECT version FROM twin.history WHERE tbl = '{table}' AND pg_visible_in_snapshot(xid, seen)
-    GROUP BY version HAVING sum(sign) > 0);
-  DELETE FROM twin.{table} t WHERE t::text <> ALL (wanted);
-  INSERT INTO twin.{table}
-  SELECT (version::twin.{table}).* FROM unnest(wanted) version
-  WHERE version NOT IN (SELECT t::text FROM twin.{table} t);)";
+  IF net ? '{table}' THEN
+    DELETE FROM twin.{table} t WHERE (net->'{table}'->>t::text)::int < 0;
+    INSERT INTO twin.{table}
+    SELECT (key::twin.{table}).* FROM jsonb_each_text(net->'{table}') WHERE value::int > 0;
+  END IF;)";
+
+constexpr const char* kRebuild = R"(
+  CREATE TABLE twin.rebuilt AS SELECT '1:1:'::pg_snapshot AS seen;
+  CREATE INDEX ON twin.history (xid);
+  CREATE FUNCTION twin.rebuild(wanted pg_snapshot) RETURNS void LANGUAGE plpgsql SET jit = off AS $$
+  DECLARE
+    had pg_snapshot := (TABLE twin.rebuilt);
+    net jsonb;
+  BEGIN
+    SELECT jsonb_object_agg(tbl, versions) INTO net FROM (
+      SELECT tbl, jsonb_object_agg(version, change) AS versions FROM (
+        SELECT tbl, version, sum(sign * direction) AS change
+        FROM twin.history, LATERAL (
+          SELECT pg_visible_in_snapshot(xid, wanted)::int - pg_visible_in_snapshot(xid, had)::int
+        ) d(direction)
+        WHERE xid >= least(pg_snapshot_xmin(had), pg_snapshot_xmin(wanted))
+          AND xid < greatest(pg_snapshot_xmax(had), pg_snapshot_xmax(wanted))
+        GROUP BY 1, 2) versions
+      WHERE change <> 0 GROUP BY 1) tables;
+    {steps}
+    UPDATE twin.rebuilt SET seen = wanted;
+  END $$)";
 
 }  // namespace
 
@@ -48,10 +69,15 @@ void RecordHistory(Connection& db, const World& world, const std::string& schema
     db.Run(absl::StrReplaceAll(kHistoryTriggers, {{"{schema}", schema}, {"{table}", table.name}}));
     steps += absl::StrReplaceAll(kRebuildOneTable, {{"{table}", table.name}});
   }
-  db.Run(
-      "CREATE FUNCTION twin.rebuild(seen pg_snapshot) RETURNS void LANGUAGE plpgsql AS $$ "
-      "DECLARE wanted text[]; BEGIN" +
-      steps + " END $$");
+  db.Run(absl::StrReplaceAll(kRebuild, {{"{steps}", steps}}));
+}
+
+std::vector<uint64_t> WritingTransactions(Connection& db) {
+  std::vector<uint64_t> xids;
+  for (const std::string& xid : db.Column("SELECT DISTINCT xid FROM twin.history ORDER BY 1")) {
+    xids.push_back(std::stoull(xid));
+  }
+  return xids;
 }
 
 void RebuildTwin(Connection& db, const internal::Snapshot& snapshot) {

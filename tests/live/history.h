@@ -1,7 +1,9 @@
 #ifndef PGRT_TESTS_LIVE_HISTORY_H_
 #define PGRT_TESTS_LIVE_HISTORY_H_
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "live/world.h"
 #include "log/position.h"
@@ -16,6 +18,9 @@ inline constexpr const char* kTwinSchema = "twin";
 
 // The tables in `schema` must still be empty.
 void RecordHistory(Connection& db, const World& world, const std::string& schema);
+
+// Those that have written and committed, in ascending order.
+std::vector<uint64_t> WritingTransactions(Connection& db);
 
 // Makes the twin what the recorded schema was at `snapshot`.
 void RebuildTwin(Connection& db, const internal::Snapshot& snapshot);

@@ -13,6 +13,7 @@ test_sources += files(
   'schema_changes_test.cc',
   'screen.cc',
   'tracker_test.cc',
+  'types_test.cc',
   'witness.cc',
   'world.cc',
 )

@@ -28,6 +28,11 @@ void Racers::Allow(size_t transactions) {
   allowed_more_.notify_all();
 }
 
+void Racers::Focus(const std::string& table) {
+  const std::lock_guard lock(mutex_);
+  focus_ = table;
+}
+
 bool Racers::idle() {
   const std::lock_guard lock(mutex_);
   return (allowed_ == 0 && running_ == 0) || !failure_.empty();
@@ -48,8 +53,9 @@ void Racers::Work(const std::stop_token& stop, const std::string& dsn, uint64_t 
   while (allowed_more_.wait(lock, stop, [&] { return allowed_ > 0; })) {
     --allowed_;
     ++running_;
+    const std::string focus = focus_;
     lock.unlock();
-    Transact(db, dice);
+    Transact(db, dice, focus);
     lock.lock();
     --running_;
   }
@@ -58,12 +64,14 @@ void Racers::Work(const std::stop_token& stop, const std::string& dsn, uint64_t 
   failure_ = error.what();
 }
 
-void Racers::Transact(Connection& db, Dice& dice) {
+void Racers::Transact(Connection& db, Dice& dice, const std::string& focus) {
   const auto dawdle = [&] { std::this_thread::sleep_for(dice.Below(8) * 1ms); };
   dawdle();
   db.Run("BEGIN");
   for (size_t count = dice.OneIn(10) ? 15 : 1 + dice.Below(4); count > 0; --count) {
-    const Answer answer = db.Try("SAVEPOINT write; " + world_.Write(dice));
+    const Answer answer =
+        db.Try("SAVEPOINT write; " + world_.Write(dice, focus.empty() ? dice.Pick(world_.tables())
+                                                                      : world_.table(focus)));
     if (!answer.ok() && !IsConflict(answer)) Fail(answer.error);
     if (!answer.ok() || dice.OneIn(15)) db.Run("ROLLBACK TO write");
     if (dice.OneIn(4)) dawdle();

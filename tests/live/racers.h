@@ -24,6 +24,8 @@ class Racers {
 
   // From now on, so many more may begin.
   void Allow(size_t transactions);
+  // From now on they write only to that table, or to any if it is empty.
+  void Focus(const std::string& table);
   // The transaction that committed last, or zero.
   uint64_t last_commit() const { return last_commit_; }
   bool idle();
@@ -32,7 +34,7 @@ class Racers {
 
  private:
   void Work(const std::stop_token& stop, const std::string& dsn, uint64_t seed);
-  void Transact(Connection& db, Dice& dice);
+  void Transact(Connection& db, Dice& dice, const std::string& focus);
 
   const World& world_;
   std::atomic<uint64_t> last_commit_ = 0;
@@ -40,6 +42,7 @@ class Racers {
   std::condition_variable_any allowed_more_;
   size_t allowed_ = 0;
   size_t running_ = 0;
+  std::string focus_;
   std::string failure_;
   std::vector<std::jthread> threads_;
 };

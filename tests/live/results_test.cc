@@ -165,9 +165,8 @@ TEST_CASE_FIXTURE(LiveStage, "refresh_ms follows the clock, and tables that are 
 
 TEST_CASE_FIXTURE(LiveStage, "a window's marks follow the events of all its live queries") {
   Watch(R"({"table": "tasks", "aggregate": {"count": true}, "marks": true})");
-  Watch(R"({"table": "lists", "include": {"notes": {"table": "notes", "on": {"id": "id"}},
-            "tasks": {"table": "tasks"}}, "marks": true})");
-  db.Run("INSERT INTO tasks VALUES (5, 1)");
+  Watch(R"({"table": "lists", "live": true, "marks": true})");
+  db.Run("INSERT INTO lists VALUES (3); INSERT INTO tasks VALUES (5, 3)");
   Strings kinds;
   while (kinds.size() < 4) kinds.emplace_back(BatchKindName(NextBatch(consumer().stream()).kind()));
   CHECK(kinds == Strings{"events", "events", "mark", "mark"});

@@ -11,7 +11,7 @@ namespace pgrt::test::live {
 Screen::Screen(Consumer& consumer, SubscriptionSpec spec)
     : consumer_(consumer),
       spec_(std::move(spec)),
-      feed_(consumer.Subscribe(spec_)),
+      feed_(consumer.SubscribeAsync(spec_)),
       copy_(!spec_.order_by.empty()) {
   feed_.accept = [this](const Batch& batch) {
     copy_.Apply(batch);

@@ -14,7 +14,7 @@ namespace pgrt::test::live {
 // the consumer must not poll once this is gone.
 class Screen {
  public:
-  // The spec must be accepted.
+  // It does not wait for the spec to be accepted.
   Screen(Consumer& consumer, SubscriptionSpec spec);
   Screen(const Screen&) = delete;
   Screen& operator=(const Screen&) = delete;

@@ -8,9 +8,8 @@
 namespace pgrt::test::live {
 namespace {
 
-Strings FirstRows(Strings rows, int64_t limit) {
-  if (limit > 0) rows.resize(std::min(rows.size(), static_cast<size_t>(limit)));
-  return rows;
+Strings FirstRows(const Strings& rows, int64_t limit) {
+  return {rows.begin(), limit == 0 ? rows.end() : rows.begin() + std::min(std::ssize(rows), limit)};
 }
 
 }  // namespace
@@ -39,21 +38,31 @@ void Witness::CheckIn() {
 }
 
 bool Witness::Receive(const Batch& batch) {
-  is_whole_ = batch.kind() == BatchKind::kReady || batch.kind() == BatchKind::kMark;
+  // A rejection or a pause cut these off from their position, so their snapshot is unknown.
+  const bool is_loading = batch.size() > 0 && batch[0].op() == Op::kInitial;
+  if (batch.kind() == BatchKind::kReset || (was_loading_ && !is_loading && batch.size() > 0)) {
+    shown_.clear();
+  }
+  was_loading_ = is_loading;
   for (const Item item : batch) {
     if (item.op() != Op::kLeave) shown_.push_back(JsonMinify(item.row()));
   }
-  // A rejection cut these off from their mark, so their snapshot is unknown.
-  if (batch.kind() == BatchKind::kReset) shown_.clear();
+
+  const bool was_whole = is_whole_;
   const absl::StatusOr<internal::Position> position = internal::Position::Decode(batch.position());
-  if (is_whole_ && (!position.ok() || !position->steps.empty())) {
+  is_whole_ = position.ok() && position->steps.empty();
+  const std::string occasion(BatchKindName(batch.kind()));
+  const bool must_be_whole = batch.kind() == BatchKind::kReady || batch.kind() == BatchKind::kMark;
+  if (must_be_whole && !is_whole_) {
     faults_.push_back("the position is no snapshot: " + batch.ToJson());
-    is_whole_ = false;
+  } else if (must_be_whole && was_whole && position->base == checkpoints_.back().snapshot) {
+    checkpoints_.back().occasion = occasion;
+  } else if (is_whole_) {
+    Keep(occasion, position->base);
   }
-  if (is_whole_) Keep(std::string(BatchKindName(batch.kind())), position->base);
   if (!rejects || batch.kind() != BatchKind::kEvents || !dice_.OneIn(30)) return true;
-  // Rows that reached the consumer are judged even if it rejects them.
-  if (position.ok()) Keep("a rejected batch", position->base);
+  // The copy is now ahead of what has been acknowledged.
+  is_whole_ = false;
   return false;
 }
 
@@ -68,7 +77,7 @@ void Witness::Keep(std::string occasion, internal::Snapshot snapshot) {
 Strings Witness::Judge(const Checkpoint& checkpoint) {
   if (!faults_.empty()) return faults_;
   for (const std::string& row : checkpoint.shown) {
-    const Strings& truth = checkpoint.truth;
+    const Strings& truth = *checkpoint.truth;
     const auto is_it = [&](const std::string& other) { return SameJson(row, other); };
     if (std::count(truth.begin(), truth.end(), row) == 0 &&
         std::none_of(truth.begin(), truth.end(), is_it)) {
@@ -78,7 +87,7 @@ Strings Witness::Judge(const Checkpoint& checkpoint) {
   Strings differences;
   for (; limit_in_effect_ < checkpoint.limits_set; ++limit_in_effect_) {
     differences =
-        RowDifferences(checkpoint.rows, FirstRows(checkpoint.truth, limits_[limit_in_effect_]),
+        RowDifferences(checkpoint.rows, FirstRows(*checkpoint.truth, limits_[limit_in_effect_]),
                        screen_.copy().ordered());
     if (differences.empty()) break;
   }

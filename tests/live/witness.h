@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,7 +16,7 @@ namespace pgrt::test::live {
 
 // A copy as it was at some position.
 struct Checkpoint {
-  // What gave the position: "ready", "mark" or "position()".
+  // What gave the position: "ready", "mark", "events" or "position()".
   std::string occasion;
   internal::Snapshot snapshot;
   Strings rows;
@@ -24,7 +25,7 @@ struct Checkpoint {
   // How many limits had been set by then.
   size_t limits_set = 0;
   // What the role's SELECT gives at the snapshot, with no limit. For the test to fill in.
-  Strings truth = {};
+  std::shared_ptr<const Strings> truth = {};
 };
 
 // A live query with marks that keeps a checkpoint wherever its copy must equal its SELECT.
@@ -62,7 +63,9 @@ class Witness {
   // Each that was asked for. One takes effect some time after it is set, but never out of turn.
   std::vector<int64_t> limits_;
   size_t limit_in_effect_ = 0;
+  // Of the last batch: whether it was accepted with a position, and whether it had initial rows.
   bool is_whole_ = false;
+  bool was_loading_ = false;
   Strings shown_;
   std::vector<Checkpoint> checkpoints_;
   Strings faults_;

@@ -242,9 +242,8 @@ std::string World::Insert(Dice& dice, const Table& table) const {
                       ") ON CONFLICT DO NOTHING");
 }
 
-std::string World::Write(Dice& dice) const {
-  const Table& target = dice.OneIn(3) ? table("items") : dice.Pick(tables_);
-  if (dice.OneIn(120)) return "TRUNCATE " + target.name + " CASCADE";
+std::string World::Write(Dice& dice, const Table& target) const {
+  if (dice.OneIn(200)) return "TRUNCATE " + target.name + " CASCADE";
   if (dice.OneIn(8)) return "DELETE FROM " + target.name + SomeRows(dice, target);
   if (dice.Below(5) < 2) return Insert(dice, target);
   const Column& column = dice.Pick(target.columns);

@@ -64,7 +64,7 @@ class World {
 
   // Statements for the schema on the search path. They may break a constraint.
   std::string Insert(Dice& dice, const Table& table) const;
-  std::string Write(Dice& dice) const;
+  std::string Write(Dice& dice, const Table& target) const;
 
  private:
   void ChooseTables(Dice& dice, bool has_icu);
