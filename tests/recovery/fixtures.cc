@@ -36,9 +36,12 @@ void TryToExpireLog(Connection& db) {
   db.Run(kKeepForHours);
 }
 
-void PollWhileWriting(Consumer& consumer, const Writers& writers, int64_t count) {
+void PollWhileWriting(Consumer& consumer, Writers& writers, int64_t count) {
   const int64_t goal = writers.commits() + count;
+  // Otherwise a consumer that is slower than they are would find more waiting at each call.
+  writers.Limit(goal + count);
   consumer.PollUntil("writers to commit", [&] { return writers.commits() >= goal; });
+  writers.LiftLimit();
 }
 
 Strings CompareStock(Connection& db, Consumer& consumer, const Feed& feed,

@@ -19,7 +19,7 @@ void ExpireLog(Connection& db);
 void TryToExpireLog(Connection& db);
 
 // Polls until the writers have committed `count` more transactions.
-void PollWhileWriting(Consumer& consumer, const Writers& writers, int64_t count);
+void PollWhileWriting(Consumer& consumer, Writers& writers, int64_t count);
 // As `Consumer::Compare`, for a feed of `stock`.
 Strings CompareStock(Connection& db, Consumer& consumer, const Feed& feed,
                      const std::string& where = "true");

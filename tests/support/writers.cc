@@ -109,7 +109,7 @@ void Writers::Work(const std::stop_token& stop, int index) {
   while (!stop.stop_requested()) {
     try {
       if (!connection) connection.emplace(dsn_);
-      if (RunStockTransaction(*connection, random)) ++commits_;
+      if (commits_ < limit_ && RunStockTransaction(*connection, random)) ++commits_;
     } catch (const std::exception& error) {
       const bool outage = !connection || PQstatus(connection->get()) != CONNECTION_OK;
       if (!outage || !options_.survive_outages) {

@@ -42,16 +42,22 @@ class Writers {
   int64_t commits() const { return commits_; }
   // Returns once `count` more transactions have committed.
   void WaitForCommits(int64_t count);
+  // They rest while `commits()` is at least `limit`.
+  void Limit(int64_t limit) { limit_ = limit; }
+  void LiftLimit() { limit_ = kNoLimit; }
   // Fails the test if a write failed.
   void Stop();
 
  private:
+  static constexpr int64_t kNoLimit = INT64_MAX;
+
   void Work(const std::stop_token& stop, int index);
   void FailIfAnyFailed();
 
   std::string dsn_;
   WriterOptions options_;
   std::atomic<int64_t> commits_ = 0;
+  std::atomic<int64_t> limit_ = kNoLimit;
   std::mutex mutex_;
   std::string failure_;
   std::vector<std::jthread> threads_;
