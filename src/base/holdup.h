@@ -47,6 +47,7 @@ class HoldupTally {
 
   std::vector<Delay> delays() const {
     std::vector<Delay> all;
+    all.reserve(by_cause_.size());
     for (const auto& entry : by_cause_) {
       all.push_back({entry.first, entry.second.subscriptions, entry.second.for_ms});
     }

@@ -35,10 +35,17 @@ class ABSL_SCOPED_LOCKABLE Lock {
   Mutex& mutex_;
 };
 
+// Clang knows that a scope takes a mutex back only by this attribute, which Abseil has no name for.
+#ifdef __clang__
+#define PGRT_RELEASES(mutex) __attribute__((release_capability(mutex)))
+#else
+#define PGRT_RELEASES(mutex)
+#endif
+
 // Lets go of a mutex until the end of its scope.
 class ABSL_SCOPED_LOCKABLE Unlock {
  public:
-  explicit Unlock(Mutex& mutex) ABSL_UNLOCK_FUNCTION(mutex) : mutex_(mutex) { mutex_.Release(); }
+  explicit Unlock(Mutex& mutex) PGRT_RELEASES(mutex) : mutex_(mutex) { mutex_.Release(); }
   Unlock(const Unlock&) = delete;
   Unlock& operator=(const Unlock&) = delete;
   ~Unlock() ABSL_UNLOCK_FUNCTION() { mutex_.Acquire(); }

@@ -133,7 +133,7 @@ class Audience {
   // Hashes and compares groups' numbers by the groups' keys.
   struct ByFilter {
     using is_transparent = void;
-    static const GroupKey& KeyOf(const GroupKey& key) { return key; }
+    static GroupKey KeyOf(const GroupKey& key) { return key; }
     GroupKey KeyOf(uint32_t number) const {
       const Group& group = audience->groups_[number];
       return {group.cohort, ToAbsl(group.filter.operands.bytes())};

@@ -57,7 +57,7 @@ class Loader {
   Line& LineFor(const Load& load, bool large);
   bool HasRoomFor(const LineKey& key, const Line& line) const;
   void Start(Lines::iterator line);
-  void TakeOutcomes(Lines::iterator line, const std::vector<LoadRef>& loads,
+  void TakeOutcomes(Lines::iterator place, const std::vector<LoadRef>& loads,
                     const absl::StatusOr<std::vector<LoadOutcome>>& outcomes);
   void NoteSetback(Line& line, const absl::Status& cause);
 

@@ -50,8 +50,8 @@ struct ChainStage : PolicyStage {
 TEST_CASE_FIXTURE(ChainStage, "a change to anything that a policy reaches gives a gap") {
   Feed& feed = consumer.Subscribe(AsViewer("note"));
   for (const char* change : {
-           "CREATE OR REPLACE FUNCTION auth.has(int) RETURNS boolean LANGUAGE plpgsql STABLE "
-           "AS 'BEGIN RETURN $1 + 0 IN (SELECT auth.orgs()); END'",
+           R"(CREATE OR REPLACE FUNCTION auth.has(int) RETURNS boolean LANGUAGE plpgsql STABLE
+              AS 'BEGIN RETURN $1 + 0 IN (SELECT auth.orgs()); END')",
            "CREATE OR REPLACE FUNCTION auth.lowest() RETURNS int LANGUAGE sql STABLE RETURN 1",
            "CREATE OR REPLACE VIEW allowed AS SELECT org FROM banned WHERE org > 6",
            "ALTER POLICY p ON member USING (org > 3)",
@@ -105,8 +105,8 @@ TEST_CASE_FIXTURE(ChainStage, "both digests notice every change of a description
            "ALTER TABLE closed RENAME TO shut",
            "ALTER TYPE auth.rank RENAME VALUE 'low' TO 'lowly'",
            "ALTER TYPE auth.rank RENAME TO grade",
-           "CREATE FUNCTION alike(auth.grade, auth.grade) RETURNS boolean LANGUAGE sql RETURN true;"
-           "CREATE OPERATOR = (LEFTARG = auth.grade, RIGHTARG = auth.grade, FUNCTION = alike)",
+           R"(CREATE FUNCTION alike(auth.grade, auth.grade) RETURNS boolean RETURN true;
+              CREATE OPERATOR = (LEFTARG = auth.grade, RIGHTARG = auth.grade, FUNCTION = alike))",
            "ALTER FUNCTION auth.has RENAME TO holds",
            "REVOKE EXECUTE ON FUNCTION auth.holds FROM PUBLIC",
            "GRANT EXECUTE ON FUNCTION auth.holds TO middle",

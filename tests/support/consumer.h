@@ -48,7 +48,7 @@ struct Feed {
 // It fails the test if a subscription gets `ready` twice, or anything after its last batch.
 class Consumer {
  public:
-  Consumer(Device& device, const StreamOptions& options = {});
+  explicit Consumer(Device& device, const StreamOptions& options = {});
 
   EventStream& stream() { return *stream_; }
 
