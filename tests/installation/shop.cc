@@ -45,7 +45,13 @@ void RestoreDump(const std::string& dump, const std::string& dsn, const Strings&
 Strings ProblemsOf(const std::string& dsn) { return Must(ReadStatus({.dsn = dsn})).problems; }
 
 void CheckShopWorks(const DeviceOptions& as_owner) {
-  CHECK(ProblemsOf(as_owner.dsn) == Strings{});
+  Strings problems;
+  // A running device withdraws its report of a delay only with a later heartbeat.
+  WaitUntil("delays to end", [&] {
+    problems = ProblemsOf(as_owner.dsn);
+    return !AnyMentions(problems, {"held back"});
+  });
+  CHECK(problems == Strings{});
   CHECK(Must(Install(as_owner)) == Strings{});
   Connection owner(as_owner.dsn);
   CHECK(owner.Column(R"(SELECT concat_ws(' ', relation, row_filter, columns, check_rls)
