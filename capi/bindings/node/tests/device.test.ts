@@ -79,8 +79,8 @@ test('a fenced device fails its subscriptions and its iteration', async (t) => {
 test('statistics name what holds a subscription back', async (t) => {
   const { sql, options } = await setUp(t);
   const device = await pgrt.Device.open({ ...options, heartbeat_interval_ms: 50, pool_size: 1 });
-  // Nobody reads this stream, so it fills up.
-  const stream = device.openStream({ max_queued_items: 1 });
+  // Nobody reads this stream, so ready and one change fill it.
+  const stream = device.openStream({ max_queued_items: 2 });
   try {
     const subscription = await stream.subscribe({ table: TABLE });
     let id = 0;

@@ -149,8 +149,8 @@ class ApiTest(BindingTest):
     def test_statistics_name_what_holds_a_subscription_back(self) -> None:
         device = self.enterContext(
             pgrt.Device({"dsn": self.dsn, "heartbeat_interval_ms": 50, "pool_size": 1}))
-        # Nobody reads this stream, so it fills up.
-        stream = self.enterContext(device.open_stream({"max_queued_items": 1}))
+        # Nobody reads this stream, so ready and one change fill it.
+        stream = self.enterContext(device.open_stream({"max_queued_items": 2}))
         subscription = stream.subscribe("app.contacts")
 
         def is_reported() -> bool:
