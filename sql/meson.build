@@ -4,6 +4,7 @@ sql_migrations = files(
   'migrations/003_capture.sql',
   'migrations/004_delays.sql',
   'migrations/005_live_queries.sql',
+  'migrations/006_replicas.sql',
 )
 sql_functions = []
 foreach folder : [

@@ -10,7 +10,7 @@ endif
 test_sources = files('main.cc')
 foreach folder : [
   'support', 'delivery', 'recovery', 'matching', 'tables', 'access', 'installation', 'connections',
-  'extensions', 'isolation', 'live', 'unit', 'sources',
+  'extensions', 'isolation', 'live', 'replicas', 'unit', 'sources',
 ]
   subdir(folder)
 endforeach

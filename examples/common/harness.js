@@ -127,6 +127,21 @@ class Shop {
     for (let i = 0; i < count; i += 1) await this.sql("CALL shop.trade()");
   }
 
+  /** Waits until the replicas that are alive hold so many partitions, most first. */
+  holdings(...expected) {
+    return eventually(async () => {
+      const rows = await this.sql(
+        `SELECT (SELECT count(*)::int FROM postg_realtime.leases WHERE holder = r.id) AS holds
+         FROM postg_realtime.replicas r WHERE postg_realtime.leases_end_at(r) > now()
+         ORDER BY 1 DESC`,
+      );
+      assert.deepEqual(
+        rows.map((row) => row.holds),
+        expected,
+      );
+    });
+  }
+
   /** Starts any command with this database in its environment. */
   spawn(command, ...args) {
     const started = new Process(command, args, this.#env);

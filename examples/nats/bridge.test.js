@@ -149,6 +149,21 @@ publishingTest("kill -9 leaves every change in the stream once, in order", async
   await eventually(() => assert.ok(published > 3000));
 });
 
+publishingTest("replicas store every change once, in each row's order", async (shop, flags) => {
+  const broker = await Broker.start(shop);
+  const specs = [{ ...ORDERS, shared: true, partitions: 4 }];
+  const doomed = await startBridge(shop, broker, specs, "--lease_timeout_ms=1000", ...flags);
+  const leaving = await startBridge(shop, broker, specs, ...flags);
+  await shop.holdings(2, 2);
+  await shop.trade(60);
+  await doomed.stop("SIGKILL");
+  await startBridge(shop, broker, specs, ...flags);
+  await shop.trade(60, 0.25);
+  assert.equal(await leaving.stop(), 0);
+  await shop.trade(30, 0.75);
+  assert.deepEqual(replay(bodies(await broker.holds(150))), await shop.orders());
+});
+
 publishingTest("changes wait for a broker that is down or silent", async (shop, flags) => {
   const broker = await Broker.start(shop);
   const first = await startBridge(shop, broker, [ORDERS], "--timeout_ms=1000", ...flags);

@@ -16,7 +16,11 @@
 #include "pgrt/device.h"
 
 ABSL_FLAG(std::string, dsn, "", "A libpq connection string. Default: the PG* variables.");
-ABSL_FLAG(std::string, device_id, "nats", "The device that holds the subscriptions.");
+ABSL_FLAG(
+    std::string, device_id, "",
+    "The device that holds the subscriptions. Default: nats, or a random id if all are shared.");
+ABSL_FLAG(uint32_t, lease_timeout_ms, pgrt::DeviceOptions{}.lease_timeout_ms,
+          "How soon other replicas take over if this one dies.");
 ABSL_FLAG(std::string, nats_url, "nats://127.0.0.1:4222", "The NATS server.");
 ABSL_FLAG(std::string, credentials, "", "A NATS .creds file.");
 ABSL_FLAG(std::string, stream, "PGRT", "The JetStream stream, which is created if it is missing.");
@@ -97,9 +101,13 @@ absl::Status Run(const std::vector<std::string>& arguments) {
   if (!specs.ok()) return specs.status();
   const std::string prefix = absl::GetFlag(FLAGS_prefix);
   if (absl::Status status = CheckToken("--prefix", prefix); !status.ok()) return status;
-  if (absl::GetFlag(FLAGS_timeout_ms) == 0 || absl::GetFlag(FLAGS_device_id).empty()) {
-    return absl::InvalidArgumentError("--timeout_ms must be above 0, and --device_id not empty");
+  if (absl::GetFlag(FLAGS_timeout_ms) == 0) {
+    return absl::InvalidArgumentError("--timeout_ms must be above 0");
   }
+  std::string device_id = absl::GetFlag(FLAGS_device_id);
+  // Replicas that had one id would fence each other.
+  if (device_id.empty() && !std::ranges::all_of(*specs, &pgrt::SubscriptionSpec::shared))
+    device_id = "nats";
 
   const auto broker = Broker::Connect({
       .url = absl::GetFlag(FLAGS_nats_url),
@@ -111,8 +119,10 @@ absl::Status Run(const std::vector<std::string>& arguments) {
       .pipeline = absl::GetFlag(FLAGS_pipeline),
   });
   if (!broker.ok()) return broker.status();
-  const auto device = pgrt::Device::Open(
-      {.dsn = absl::GetFlag(FLAGS_dsn), .device_id = absl::GetFlag(FLAGS_device_id)});
+  const auto device =
+      pgrt::Device::Open({.dsn = absl::GetFlag(FLAGS_dsn),
+                          .device_id = device_id,
+                          .lease_timeout_ms = absl::GetFlag(FLAGS_lease_timeout_ms)});
   if (!device.ok()) return device.status();
   const auto stream = (*device)->OpenStream({.retry_max_ms = 5000});
   if (!stream.ok()) return stream.status();

@@ -35,11 +35,12 @@ void Endpoint::Enqueue(const pgrt::Batch& batch) {
 
 absl::Status Endpoint::SendNext(HttpClient& http) {
   if (busy_) return absl::OkStatus();
+  // Batches that a handover has given up are for another replica to send, or will come again.
+  const int64_t owed = subscription_.statistics().unacknowledged_batches;
+  while (std::ssize(batches_) > owed) DropFirstBatch();
   while (!batches_.empty() && next_ == CountMessages(batches_.front().batch)) {
     stream_.Ack(batches_.front().batch).IgnoreError();
-    waiting_bytes_ -= batches_.front().bytes;
-    batches_.pop_front();
-    next_ = 0;
+    DropFirstBatch();
   }
   if (batches_.empty()) {
     if (std::exchange(paused_, false)) subscription_.Resume().IgnoreError();
@@ -50,6 +51,12 @@ absl::Status Endpoint::SendNext(HttpClient& http) {
   if (!headers.ok()) return headers.status();
   busy_ = true;
   return http.Post(subscription_.tag(), target_.url, *headers, std::move(message.body));
+}
+
+void Endpoint::DropFirstBatch() {
+  waiting_bytes_ -= batches_.front().bytes;
+  batches_.pop_front();
+  next_ = 0;
 }
 
 void Endpoint::Advance() {

@@ -41,6 +41,8 @@ class Endpoint {
     size_t bytes;
   };
 
+  void DropFirstBatch();
+
   pgrt::EventStream& stream_;
   pgrt::Subscription subscription_;
   Target target_;

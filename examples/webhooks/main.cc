@@ -17,6 +17,9 @@
 
 ABSL_FLAG(std::string, dsn, "", "A libpq connection string. Default: the PG* variables.");
 ABSL_FLAG(std::string, device_id, "webhooks", "The device whose subscriptions are served.");
+ABSL_FLAG(bool, replica, false, "Run as one of several replicas, under a random device id.");
+ABSL_FLAG(uint32_t, lease_timeout_ms, pgrt::DeviceOptions{}.lease_timeout_ms,
+          "How soon other replicas take over if this one dies.");
 ABSL_FLAG(bool, allow_private_addresses, false, "Also send to loopback and private networks.");
 ABSL_FLAG(uint32_t, timeout_ms, 15000, "How long one request may take.");
 ABSL_FLAG(uint32_t, retry_min_ms, 1000, "The wait after a first failure.");
@@ -28,7 +31,7 @@ namespace {
 
 constexpr char kUsage[] =
     "sends row changes as signed webhooks.\n"
-    "  pgrt-webhooks [FLAG...]             serve the device's subscriptions\n"
+    "  pgrt-webhooks [FLAG...]             serve the device's and the shared subscriptions\n"
     "  pgrt-webhooks [FLAG...] add < SPEC  store a subscription for it";
 
 absl::StatusOr<SenderOptions> OptionsFromFlags() {
@@ -55,9 +58,11 @@ absl::Status Serve() {
   const auto options = OptionsFromFlags();
   if (!options.ok()) return options.status();
   // A batch is what a crash may send again, so pages are kept small.
-  const auto device = pgrt::Device::Open({.dsn = absl::GetFlag(FLAGS_dsn),
-                                          .device_id = absl::GetFlag(FLAGS_device_id),
-                                          .read_chunk_size = 500});
+  const auto device = pgrt::Device::Open(
+      {.dsn = absl::GetFlag(FLAGS_dsn),
+       .device_id = absl::GetFlag(FLAGS_replica) ? "" : absl::GetFlag(FLAGS_device_id),
+       .read_chunk_size = 500,
+       .lease_timeout_ms = absl::GetFlag(FLAGS_lease_timeout_ms)});
   if (!device.ok()) return device.status();
   const auto stream = (*device)->OpenStream();
   if (!stream.ok()) return stream.status();
@@ -88,7 +93,9 @@ absl::Status Add() {
   // Opening the sender's own id would fence it.
   const auto device = pgrt::Device::Open({.dsn = absl::GetFlag(FLAGS_dsn)});
   if (!device.ok()) return device.status();
-  return (*device)->CreatePermanent(*spec, absl::GetFlag(FLAGS_device_id));
+  // With `replace`, a shared one also takes the place of that device's own.
+  const bool has_device = !spec->shared || spec->replace;
+  return (*device)->CreatePermanent(*spec, has_device ? absl::GetFlag(FLAGS_device_id) : "");
 }
 
 absl::Status RunCommand(const std::vector<std::string>& arguments) {

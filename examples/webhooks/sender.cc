@@ -65,8 +65,8 @@ void Sender::Scan() {
 void Sender::Reconcile(const std::vector<pgrt::SubscriptionSpec>& specs) {
   std::set<std::string> listed;
   for (const pgrt::SubscriptionSpec& spec : specs) {
-    if (spec.type != kSubscriptionType) continue;
-    listed.insert(spec.name);
+    // The device's own comes before a shared one of the same name.
+    if (spec.type != kSubscriptionType || !listed.insert(spec.name).second) continue;
     Registration& registration = registrations_[spec.name];
     if (std::string json = spec.ToJson(); json != registration.spec_json) {
       registration.spec_json = std::move(json);

@@ -27,8 +27,8 @@ struct SenderOptions {
   std::chrono::milliseconds scan_interval{1000};
 };
 
-// Serves every webhook subscription of a device, from one loop that never waits for any one
-// endpoint or for the database. For one thread.
+// Serves a device's webhook subscriptions and the shared ones, from one loop that never waits for
+// any one endpoint or for the database. For one thread.
 class Sender {
  public:
   Sender(pgrt::Device& device, pgrt::EventStream& stream, const SenderOptions& options);

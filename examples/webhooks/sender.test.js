@@ -239,6 +239,26 @@ shopTest("a clean restart sends nothing twice, and a second sender takes over", 
   await receiver.has(4);
 });
 
+shopTest("replicas share an endpoint, and carry on through a kill and a new spec", async (shop) => {
+  const receiver = await startReceiver(shop);
+  const shared = { shared: true, partitions: 4 };
+  await addByApi(shop, "orders", receiver, shared);
+  const doomed = await startSender(shop, "--replica", "--lease_timeout_ms=1000");
+  const survivor = await startSender(shop, "--replica");
+  await shop.holdings(2, 2);
+  await shop.trade(60);
+  await doomed.stop("SIGKILL");
+  await shop.trade(60, 0.25);
+  await shop.holdings(4);
+  await addByApi(shop, "orders", receiver, { ...shared, partitions: 2, replace: true });
+  await shop.trade(30, 0.75);
+
+  const distinct = () => new Map(receiver.accepted.map(({ id, data }) => [id, data]));
+  await eventually(() => assert.equal(distinct().size, 150));
+  assert.deepEqual(replay(distinct().values()), await shop.orders());
+  assert.equal(await survivor.stop(), 0);
+});
+
 shopTest("410 disables an endpoint until its row changes; secrets can overlap", async (shop) => {
   const [gone, moved] = [await startReceiver(shop, () => [410]), await startReceiver(shop)];
   await addByApi(shop, "orders", gone);

@@ -48,6 +48,21 @@ struct PGRT_EXPORT DatabaseStatus {
     std::string table = {};
     CaptureOptions capture = {};
   };
+  struct SharedRow {
+    std::string name = {};
+    int64_t partitions = 0;
+    // Those that are attached to it.
+    std::vector<std::string> devices = {};
+    // The age of the oldest change that one of its partitions still needs.
+    int64_t lag_ms = 0;
+  };
+  // A permanent subscription to which nobody is attached.
+  struct UnservedRow {
+    std::string name = {};
+    // Empty for a shared one.
+    std::string device = {};
+    int64_t for_ms = 0;
+  };
 
   bool healthy() const { return problems.empty(); }
   // An object with `healthy` and these members, under their names.
@@ -60,6 +75,8 @@ struct PGRT_EXPORT DatabaseStatus {
   std::vector<TableRow> tables = {};
   // Each names a cause and its remedy.
   std::vector<std::string> problems = {};
+  std::vector<SharedRow> shared_subscriptions = {};
+  std::vector<UnservedRow> unserved_subscriptions = {};
 };
 
 PGRT_EXPORT absl::StatusOr<DatabaseStatus> ReadStatus(const DeviceOptions& options);

@@ -42,22 +42,22 @@ class PGRT_EXPORT Device {
   // Stops capturing it. Its subscriptions get `error`.
   absl::Status RemoveSubscribable(std::string_view table);
 
-  // This device's permanent subscriptions, attached or not, by name. Subscribing with one of
-  // these specs attaches.
+  // This device's permanent subscriptions and then the database's shared ones, attached or not, by
+  // name. Subscribing with one of these specs attaches.
   absl::StatusOr<std::vector<SubscriptionSpec>> ListPermanent();
   // Stores a permanent subscription without attaching to it, for `device_id` or else for this
   // device. It collects changes from now on. Does nothing if the same one exists.
   absl::Status CreatePermanent(const SubscriptionSpec& spec, std::string_view device_id = {});
-  // Deletes one of this device's. If it is attached, it gets `closed`.
+  // Deletes one of this device's, or else a shared one. Whoever is attached to it gets `closed`.
   absl::Status DeletePermanent(std::string_view name);
 
   Statistics statistics() const;
   // The records since the last call, oldest first. The newest 1,000 are kept.
   std::vector<LogRecord> TakeLogs();
 
-  // Stores acknowledged positions, removes temporary subscriptions, sends `closed` to all and
-  // stops the threads. An error means that acknowledged batches may come again. The destructor
-  // calls it; calling it twice does nothing.
+  // Stores acknowledged positions, gives up leases, removes temporary subscriptions, sends `closed`
+  // to all and stops the threads. An error means that acknowledged batches may come again. The
+  // destructor calls it; calling it twice does nothing.
   absl::Status Close();
 
  private:

@@ -16,7 +16,7 @@
 //                        position from another database; a second reader
 //   kUnavailable         an unreachable or silent server; a lock that was not to be had
 //   kDeadlineExceeded    a condition, policy or initial load that took too long
-//   kAborted             a fenced or expired device; rejected initial rows
+//   kAborted             a fenced or expired device; a replaced spec; rejected initial rows
 //   kCancelled           a closed device
 //   kResourceExhausted   no memory or descriptors
 //   kInternal            anything else

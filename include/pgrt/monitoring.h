@@ -26,6 +26,7 @@ struct PGRT_EXPORT SubscriptionStatistics {
   std::string ToJson() const;
 
   // "starting" until `ready` has been sent, then "live", "behind" or "paused", and last "ended".
+  // A replica that holds no partition is "standby".
   std::string state = {};
   // What it is waiting for, and since how long. Empty if there is nothing.
   std::string delay = {};
@@ -34,6 +35,8 @@ struct PGRT_EXPORT SubscriptionStatistics {
   // Of a live query: how it follows its own table at best. "refresh" runs it again, "narrow" asks
   // Postgres for the changed rows alone, and "in_process" mostly asks nothing.
   std::string level = {};
+  // Of a shared subscription: the partitions that this replica holds, numbered from 0.
+  std::vector<int64_t> partitions = {};
 };
 
 // A table whose changes can alter a live query's result. A plain value type.

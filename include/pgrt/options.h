@@ -52,6 +52,9 @@ struct PGRT_EXPORT DeviceOptions {
   int64_t max_live_bytes = 1 << 30;
   // The highest level at which live queries are served: 1 refresh, 2 narrow, 3 in process.
   int64_t live_level = 3;
+  // How soon other replicas serve this device's part of a shared subscription if it dies. Also how
+  // long a handover waits for the batches that were taken to be acknowledged. At least 100.
+  int64_t lease_timeout_ms = 10000;
 };
 
 struct PGRT_EXPORT StreamOptions {

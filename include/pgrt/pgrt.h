@@ -107,8 +107,8 @@ PGRT_EXPORT int32_t pgrt_device_make_subscribable(pgrt_device* device, const cha
 PGRT_EXPORT int32_t pgrt_device_remove_subscribable(pgrt_device* device, const char* table,
                                                     pgrt_error** error);
 
-/* Stores an array of the specs of this device's permanent subscriptions. Subscribing with one of
- * them attaches. */
+/* Stores an array of the specs of this device's permanent subscriptions, and of the shared ones.
+ * Subscribing with one of them attaches. */
 PGRT_EXPORT int32_t pgrt_device_list_permanent(pgrt_device* device, char** json,
                                                pgrt_error** error);
 /* Stores a permanent subscription without attaching to it, for `device_id`, or for this device if

@@ -77,6 +77,15 @@ struct PGRT_EXPORT SubscriptionSpec {
   std::vector<std::string> key = {};
   // Also run the query this often: for the clock, and for tables that are not subscribable.
   int64_t refresh_ms = 0;
+
+  // With `name`: it belongs to the database, not to a device. Any number of devices attach as its
+  // replicas, and each change goes to one of them.
+  bool shared = false;
+  // With `shared`: into how many parts the rows are split by key. Each part is served by one
+  // replica at a time. Default: 1, so that one serves and the rest stand by.
+  int64_t partitions = 0;
+  // With `name`: another spec under that name is replaced, and its position kept.
+  bool replace = false;
 };
 
 }  // namespace pgrt

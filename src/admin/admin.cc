@@ -107,6 +107,15 @@ absl::StatusOr<DatabaseStatus> ReadStatus(const DeviceOptions& options) {
       status.tables.back().capture.concerns[concern.key] = concern.text;
     }
   }
+  for (const Json& shared : json["shared_subscriptions"].items) {
+    status.shared_subscriptions.push_back({shared["name"].text, shared["partitions"].integer(),
+                                           shared["devices"].strings(),
+                                           shared["lag_ms"].integer()});
+  }
+  for (const Json& unserved : json["unserved_subscriptions"].items) {
+    status.unserved_subscriptions.push_back(
+        {unserved["name"].text, unserved["device"].text, unserved["for_ms"].integer()});
+  }
   return status;
 }
 
@@ -139,6 +148,21 @@ std::string DatabaseStatus::ToJson() const {
             .Finish();
     return JsonObject().String("table", table.table).Raw("capture", capture_json).Finish();
   };
+  const auto shared_json = [](const SharedRow& shared) {
+    return JsonObject()
+        .String("name", shared.name)
+        .Integer("partitions", shared.partitions)
+        .Raw("devices", internal::JsonStrings(shared.devices))
+        .Integer("lag_ms", shared.lag_ms)
+        .Finish();
+  };
+  const auto unserved_json = [](const UnservedRow& unserved) {
+    return JsonObject()
+        .String("name", unserved.name)
+        .Raw("device", unserved.device.empty() ? "null" : internal::JsonString(unserved.device))
+        .Integer("for_ms", unserved.for_ms)
+        .Finish();
+  };
   return JsonObject()
       .Bool("healthy", healthy())
       .Integer("schema_version", schema_version)
@@ -146,6 +170,9 @@ std::string DatabaseStatus::ToJson() const {
       .Integer("maintained_ms_ago", maintained_ms_ago)
       .Raw("devices", Cat("[", Join(devices, ",", device_json), "]"))
       .Raw("tables", Cat("[", Join(tables, ",", table_json), "]"))
+      .Raw("shared_subscriptions", Cat("[", Join(shared_subscriptions, ",", shared_json), "]"))
+      .Raw("unserved_subscriptions",
+           Cat("[", Join(unserved_subscriptions, ",", unserved_json), "]"))
       .Raw("problems", internal::JsonStrings(problems))
       .Finish();
 }

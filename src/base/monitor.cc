@@ -23,6 +23,7 @@ std::string SubscriptionStatistics::ToJson() const {
       .Integer("delayed_ms", delayed_ms)
       .Integer("unacknowledged_batches", unacknowledged_batches)
       .String("level", level)
+      .Raw("partitions", internal::Cat("[", internal::Join(partitions, ","), "]"))
       .Finish();
 }
 

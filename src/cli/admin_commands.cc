@@ -74,11 +74,31 @@ std::string DescribeTables(const std::vector<DatabaseStatus::TableRow>& tables) 
   return AlignColumns(std::move(rows));
 }
 
+// Empty if there are none. Otherwise it ends with a blank line, as does the next.
+std::string DescribeShared(const std::vector<DatabaseStatus::SharedRow>& subscriptions) {
+  TableCells rows = {{"SHARED", "PARTITIONS", "LAG", "REPLICAS"}};
+  for (const auto& shared : subscriptions) {
+    rows.push_back({shared.name, std::to_string(shared.partitions), FormatAge(shared.lag_ms),
+                    shared.devices.empty() ? "none" : absl::StrJoin(shared.devices, ", ")});
+  }
+  return subscriptions.empty() ? "" : AlignColumns(std::move(rows)) + '\n';
+}
+
+std::string DescribeUnserved(const std::vector<DatabaseStatus::UnservedRow>& subscriptions) {
+  TableCells rows = {{"UNSERVED", "DEVICE", "FOR"}};
+  for (const auto& unserved : subscriptions) {
+    rows.push_back({unserved.name, unserved.device.empty() ? "(shared)" : unserved.device,
+                    FormatAge(unserved.for_ms)});
+  }
+  return subscriptions.empty() ? "" : AlignColumns(std::move(rows)) + '\n';
+}
+
 std::string DescribeStatus(const DatabaseStatus& status) {
   std::string text = absl::StrFormat(
-      "Schema version %d. The log takes %.1f MB and was maintained %s ago.\n\n%s\n%s\n%s\n",
+      "Schema version %d. The log takes %.1f MB and was maintained %s ago.\n\n%s\n%s%s%s\n%s\n",
       status.schema_version, static_cast<double>(status.log_bytes) / 1e6,
       FormatAge(status.maintained_ms_ago), DescribeDevices(status.devices),
+      DescribeShared(status.shared_subscriptions), DescribeUnserved(status.unserved_subscriptions),
       DescribeTables(status.tables), status.healthy() ? "Healthy." : "Problems:");
   for (const std::string& problem : status.problems) {
     absl::StrAppend(&text, "  - ", Printable(problem), "\n");

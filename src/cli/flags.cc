@@ -42,6 +42,8 @@ ABSL_FLAG(int64_t, max_live_bytes, pgrt::DeviceOptions{}.max_live_bytes,
           "most bytes in all live queries' results");
 ABSL_FLAG(int64_t, live_level, pgrt::DeviceOptions{}.live_level,
           "highest level for live queries: 1 refresh, 2 narrow, 3 in process");
+ABSL_FLAG(int64_t, lease_timeout_ms, pgrt::DeviceOptions{}.lease_timeout_ms,
+          "how soon other replicas take over if this one dies");
 ABSL_FLAG(int64_t, max_queued_items, pgrt::StreamOptions{}.max_queued_items,
           "most items waiting to be printed");
 ABSL_FLAG(int64_t, max_queued_bytes, pgrt::StreamOptions{}.max_queued_bytes,
@@ -91,6 +93,7 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
     {"max_live_rows", FlagTarget::kDevice, "watch"},
     {"max_live_bytes", FlagTarget::kDevice, "watch"},
     {"live_level", FlagTarget::kDevice, "watch"},
+    {"lease_timeout_ms", FlagTarget::kDevice, "watch"},
     {"max_queued_items", FlagTarget::kStream, "watch"},
     {"max_queued_bytes", FlagTarget::kStream, "watch"},
 });

@@ -66,10 +66,10 @@ class Watcher {
       const auto& spec = inputs_[number - 1].spec;
       if (!spec.ok()) {
         Refuse(number, spec.status());
-      } else if (!spec->name.empty() && invocation_.device.device_id.empty()) {
+      } else if (!spec->name.empty() && !spec->shared && invocation_.device.device_id.empty()) {
         // Under a random id it would hold back the log, and no later run could attach to it.
-        Refuse(number, absl::InvalidArgumentError(
-                           "a spec with a name is permanent, so give --device a stable id"));
+        Refuse(number, absl::InvalidArgumentError("a spec with a name is permanent, so give "
+                                                  "--device a stable id, or make it shared"));
       } else {
         auto subscription = stream_->SubscribeAsync(*spec, number);
         if (!subscription.ok()) return subscription.status();

@@ -32,6 +32,8 @@ class Ledger {
   bool ended() const { return ended_; }
   // Rejections since it last acknowledged a batch.
   int rejections() const { return rejections_; }
+  uint64_t sent() const { return sent_; }
+  uint64_t settled() const { return settled_; }
   uint64_t unacknowledged() const { return sent_ - settled_; }
   bool IsDropped(uint64_t batch) const { return batch <= dropped_through_; }
   // Whether a rejection dropped a gap that the log will not bring back.

@@ -43,6 +43,9 @@ class Member {
   // Once it is ready only the scheduler changes this, and so may read it without the stream's lock.
   const PositionRef& skip_through() const { return state_.ledger.skip_through(); }
 
+  // Whether it is a `Replica`. That never changes.
+  bool shared() const { return state_.shared; }
+
   const std::shared_ptr<Stream> stream;
   const uint64_t tag;
   // Unique in its device.
@@ -68,6 +71,7 @@ class Member {
     // It is a live query, which the query runner serves instead of the scheduler.
     bool live = false;
     bool has_taken_ready = false;
+    bool shared = false;
   };
 
   // The stream's mutex guards these.
@@ -89,6 +93,8 @@ struct Hub {
   Inbox<MemberRef> changed;
   // The same for live queries and their runner.
   Inbox<MemberRef> changed_queries;
+  // The lease keeper waits here.
+  Inbox<int> changed_replicas;
   Monitor monitor;
 };
 

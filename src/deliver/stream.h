@@ -14,6 +14,7 @@
 #include "base/pipe.h"
 #include "deliver/batch_queue.h"
 #include "deliver/member.h"
+#include "deliver/replica.h"
 #include "pgrt/options.h"
 #include "pgrt/subscription.h"
 
@@ -89,7 +90,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void Leave(Member& member);
 
   // These require a member that follows no cursor.
-  // Moves it back to what it has acknowledged, and returns how long it should wait there.
+  // Moves it back to what it has acknowledged, and returns how long it should wait there. A replica
+  // that has been assigned partitions goes to their start instead.
   Millis Rewind(Member& member);
   // Drops what is outstanding, and moves it to `position`.
   void Restart(Member& member, const PositionRef& position);
@@ -112,6 +114,18 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Requires that the member has been sent all up to the position of the mark, and no more. False
   // if it can take none now.
   bool SendMark(Member& member, PayloadRef mark);
+
+  // ---- Members of shared subscriptions: stream_replicas.cc. ----
+
+  // Sends `ready`, unless it has been sent or is to follow initial rows.
+  void Welcome(Member& member, const PayloadRef& ready);
+  // Requires that it withholds. Drops what is outstanding, and has it serve these partitions.
+  void Assign(Member& member, Assignment assignment);
+  // A batch that is still queued at that time makes it withhold.
+  void ExtendLease(Member& member, Clock::time_point until);
+  // Its consumer is handed no change until the next `Assign`.
+  void Withhold(Member& member);
+  Progress ProgressOf(const Member& member) const;
 
  private:
   struct QueryState {
@@ -156,6 +170,28 @@ class Stream : public std::enable_shared_from_this<Stream> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Call after pushing.
   void Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // All of these require a shared member.
+  Replica::Tenure& TenureOf(Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return static_cast<Replica&>(member).tenure_;
+  }
+  const Replica::Tenure& TenureOf(const Member& member) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return static_cast<const Replica&>(member).tenure_;
+  }
+  void BeginAssignment(Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WithholdLocked(Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // False if it can take no batch now. Otherwise the payload may have become null.
+  bool NarrowToPortion(Parcel& parcel) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsWithheld(const Member& member, const Payload& payload) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Also looks at its lease.
+  bool MayHandOver(Member& member, const Payload& payload) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteTaken(Member& member, const Payload& payload, uint64_t number)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteEnded(Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddTenure(const Member& member, SubscriptionStatistics& statistics) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const StreamOptions options_;
   const std::shared_ptr<Hub> hub_;

@@ -19,12 +19,16 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Create(const StreamOptions& opti
 }
 
 absl::StatusOr<MemberRef> Stream::Enroll(uint64_t tag, const SubscriptionSpec& spec, bool silent) {
-  auto member = std::make_shared<Member>(shared_from_this(), tag, hub_->next_number++, spec.name);
+  const uint64_t number = hub_->next_number++;
+  MemberRef member = spec.shared
+                         ? std::make_shared<Replica>(shared_from_this(), tag, number, spec.name)
+                         : std::make_shared<Member>(shared_from_this(), tag, number, spec.name);
   const bool live = IsLive(spec);
   const Lock lock(mutex_);
   PGRT_RETURN_IF_ERROR(final_);
   StateOf(*member).silent = silent;
   StateOf(*member).live = live;
+  StateOf(*member).shared = spec.shared;
   if (live) queries_[member.get()] = {spec.limit, !spec.order_by.empty()};
   member->place_in_stream_ = static_cast<uint32_t>(members_.size());
   members_.push_back(member);
@@ -92,6 +96,8 @@ void Stream::Shutdown(const absl::Status& status, const absl::Status& final, boo
   for (const MemberRef& member : members_) {
     if (discard && !StateOf(*member).ledger.ended()) StateOf(*member).silent = true;
     EndLocked(*member, status, false);
+    // Another replica is about to deliver the same.
+    if (member->shared()) WithholdLocked(*member);
   }
   // Queued batches keep their members alive, and those the stream.
   while (discard && !queue_.empty()) Pop();
@@ -111,6 +117,7 @@ void Stream::EndLocked(Member& member, const absl::Status& status, bool drop_que
     Push(member, MakeSignal(kind, nullptr, GapReason::kNone, status), last);
     Announce();
   }
+  if (state.shared) NoteEnded(member);
   NoteChangedWishes(member);
 }
 
@@ -123,8 +130,10 @@ void Stream::NoteChangedWishes(const Member& member) {
 Wishes Stream::WishesOf(const Member& member) const {
   const Lock lock(mutex_);
   const Member::State& state = StateOf(member);
-  return {state.ledger.ended(), state.cancelled, state.ready, state.paused,
-          state.ledger.rewinding()};
+  const Phase phase = state.shared ? TenureOf(member).phase : Phase::kServing;
+  return {state.ledger.ended(), state.cancelled, state.ready,
+          state.paused || phase != Phase::kServing,
+          state.ledger.rewinding() || phase == Phase::kAssigned};
 }
 
 PositionRef Stream::PositionOf(const Member& member) const {
@@ -167,10 +176,12 @@ SubscriptionStatistics Stream::StatisticsOf(const Member& member) const {
   if (!holdup && state.cursor != nullptr) holdup = state.cursor->holdup();
   if (state.ledger.ended() || state.paused) {
     statistics.state = state.ledger.ended() ? "ended" : "paused";
+    if (state.shared) AddTenure(member, statistics);
     return statistics;
   }
   const bool live = state.cursor != nullptr && !holdup;
   statistics.state = !state.ready ? "starting" : (live ? "live" : "behind");
+  if (state.shared) AddTenure(member, statistics);
   if (holdup) {
     statistics.delay = holdup->cause;
     statistics.delayed_ms = holdup->age_ms();

@@ -106,6 +106,7 @@ Batch Stream::Pop() {
     Prefetch(queue_[kPrefetchDistance].payload.get());
   }
   auto entry = queue_.Pop();
+  if (entry.recipient->shared()) NoteTaken(*entry.recipient, *entry.payload, entry.number);
   if (entry.payload->kind == BatchKind::kReady) {
     Member::State& state = StateOf(*entry.recipient);
     state.has_taken_ready = state.has_taken_ready || !state.ledger.IsDropped(entry.number);
@@ -128,10 +129,10 @@ bool Stream::SkipDropped() {
     const auto& entry = queue_[0];
     const Member::State& state = StateOf(*entry.recipient);
     // A live query is sent `ready` anew, after its rows.
-    if (!state.ledger.IsDropped(entry.number) ||
-        (entry.payload->kind == BatchKind::kReady && !state.ledger.ended() && !state.live)) {
-      return true;
-    }
+    const bool wanted =
+        !state.ledger.IsDropped(entry.number) ||
+        (entry.payload->kind == BatchKind::kReady && !state.ledger.ended() && !state.live);
+    if (wanted && (!state.shared || MayHandOver(*entry.recipient, *entry.payload))) return true;
     Pop();
   }
   return false;

@@ -53,10 +53,12 @@ void Stream::Deliver(std::span<Parcel> parcels, const PositionRef& from,
     }
     Parcel& parcel = parcels[index];
     Member::State& state = StateOf(*parcel.member);
-    if (was_full || state.paused || state.ledger.rewinding() || state.ledger.ended()) {
+    if (was_full || state.paused || state.ledger.rewinding() || state.ledger.ended() ||
+        (state.shared && !NarrowToPortion(parcel))) {
       if (refused.empty() || refused.back() != parcel.member) refused.push_back(parcel.member);
       continue;
     }
+    if (!parcel.payload) continue;
     ++batches;
     items += std::ssize(parcel.payload->items);
     gaps += parcel.payload->kind == BatchKind::kGap ? 1 : 0;
@@ -88,7 +90,10 @@ void Stream::Leave(Member& member) {
 Millis Stream::Rewind(Member& member) {
   const Lock lock(mutex_);
   Ledger& ledger = StateOf(member).ledger;
-  ledger.Rewind();
+  const bool rejected = !member.shared() || ledger.rewinding();
+  if (rejected) ledger.Rewind();
+  if (member.shared()) BeginAssignment(member);
+  if (!rejected) return Millis(0);
   return Backoff(std::max(ledger.rejections() - 1, 0), Millis(options_.retry_min_ms),
                  Millis(options_.retry_max_ms));
 }

@@ -8,8 +8,10 @@ struct Wishes {
   bool ended = false;
   bool cancelled = false;
   bool ready = false;
+  // So is a replica while it has no partitions to serve.
   bool paused = false;
-  // It has rejected a batch, and is to go back to what it has acknowledged.
+  // It has rejected a batch, and is to go back to what it has acknowledged. Or it is a replica, and
+  // is to go to where its new partitions are.
   bool rewinding = false;
 };
 

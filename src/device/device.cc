@@ -82,6 +82,9 @@ absl::StatusOr<std::vector<SubscriptionSpec>> Device::ListPermanent() {
 absl::Status Device::CreatePermanent(const SubscriptionSpec& spec, std::string_view device_id) {
   if (spec.name.empty()) return internal::Invalid("a permanent subscription needs a name");
   PGRT_RETURN_IF_ERROR(internal::CheckText("device_id", device_id, internal::kMaxNameBytes));
+  if (spec.shared && !spec.replace && !device_id.empty()) {
+    return internal::Invalid("a shared subscription belongs to no device; leave device_id out");
+  }
   return engine_->SubmitAndWait(std::make_unique<internal::Request>(internal::Request{
       .purpose = internal::Request::Purpose::kCreate,
       .spec = spec,
@@ -94,13 +97,15 @@ absl::Status Device::DeletePermanent(std::string_view name) {
   PGRT_ASSIGN_OR_RETURN(
       const internal::Result deleted,
       engine_->Run(internal::Transaction::Write(
-          {{"DELETE FROM postg_realtime.all_subscriptions "
-            "WHERE worker_device_id = $1 AND name = $2 AND NOT is_temporary RETURNING id",
+          {{"DELETE FROM postg_realtime.all_subscriptions WHERE id = ("
+            "SELECT id FROM postg_realtime.all_subscriptions "
+            "WHERE worker_device_id IN ($1, '') AND name = $2 AND NOT is_temporary "
+            "ORDER BY worker_device_id DESC LIMIT 1) RETURNING id",
             {id(), std::string(name)}}})));
   if (deleted.rows() == 0) {
-    return absl::NotFoundError(internal::Cat("device ", internal::JsonString(id()),
-                                             " has no permanent subscription ",
-                                             internal::JsonString(name)));
+    return absl::NotFoundError(
+        internal::Cat("device ", internal::JsonString(id()), " has no permanent subscription ",
+                      internal::JsonString(name), ", and none is shared under that name"));
   }
   for (const auto& attached : engine_->store().Attached()) {
     if (attached.second == deleted.Text(0, 0)) attached.first->stream->Drop(*attached.first, false);

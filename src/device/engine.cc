@@ -57,9 +57,10 @@ Engine::Engine(std::unique_ptr<Context> context, const PositionRef& now)
            static_cast<size_t>(context_->options.max_initial_loads)},
           [this] { return context_->Connect(); }, on_fatal_),
       store_(*context_),
+      leases_(*context_, pool_),
       registrar_(
           *context_, pool_, access_, store_,
-          [this](Registration registration) { scheduler_.Admit(std::move(registration)); },
+          [this](Registration registration) { Admit(std::move(registration)); },
           [this](QueryRegistration registration) { runner_.Admit(std::move(registration)); }),
       heartbeat_(*context_, pool_, store_, now->epoch, on_fatal_,
                  [this](const absl::Status& cause) { EndTemporary(cause); }),
@@ -70,13 +71,19 @@ Engine::Engine(std::unique_ptr<Context> context, const PositionRef& now)
                  now),
       runner_(*context_, pool_, store_, registrar_) {}
 
+void Engine::Admit(Registration registration) {
+  if (registration.ready) leases_.Add(registration.member, registration.row_id, registration.ready);
+  scheduler_.Admit(std::move(registration));
+}
+
 void Engine::StartThreads() {
   const Lock closing(close_mutex_);
-  threads_.reserve(4);
+  threads_.reserve(5);
   threads_.push_back(StartThread("pgrt-scheduler", on_fatal_, [this] { scheduler_.Run(); }));
   threads_.push_back(StartThread("pgrt-queries", on_fatal_, [this] { runner_.Run(); }));
   threads_.push_back(StartThread("pgrt-registrar", on_fatal_, [this] { registrar_.Run(); }));
   threads_.push_back(StartThread("pgrt-heartbeat", on_fatal_, [this] { heartbeat_.Run(); }));
+  threads_.push_back(StartThread("pgrt-leases", on_fatal_, [this] { leases_.Run(); }));
 }
 
 Engine::~Engine() { Close().IgnoreError(); }
@@ -129,6 +136,7 @@ absl::Status Engine::Close() {
   const Context& context = *context_;
   Connection last(context.options.dsn, context.network_timeout(), context.monitor(), nullptr);
   absl::Status status = store_.Flush(last);
+  if (status.ok() || last.connected()) status.Update(leases_.Finish(last));
   if (status.ok() || last.connected()) {
     status.Update(last.Write("SELECT postg_realtime.release_device($1, $2, $3)",
                              {context.options.device_id, Param::Integer(context.holder),
@@ -150,6 +158,7 @@ void Engine::Halt(const absl::Status& cause) {
   runner_.Stop();
   for (const auto& stream : streams()) stream->Shutdown(cause, final, false);
   registrar_.Stop();
+  leases_.Stop();
   pool_.Stop();
   store_.wake.Close();
   context_->stop->Raise();

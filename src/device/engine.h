@@ -12,6 +12,7 @@
 #include "live/runner.h"
 #include "pg/pool.h"
 #include "registry/context.h"
+#include "registry/lease_keeper.h"
 #include "registry/registrar.h"
 #include "registry/store.h"
 #include "schedule/scheduler.h"
@@ -41,6 +42,7 @@ class Engine {
  private:
   Engine(std::unique_ptr<Context> context, const PositionRef& now);
 
+  void Admit(Registration registration);
   void StartThreads();
   // Tells the threads to stop, and gives each subscriber `closed` for OK, or else the error.
   void Halt(const absl::Status& cause);
@@ -54,6 +56,7 @@ class Engine {
   Pool pool_;
   AccessCache access_;
   Store store_;
+  LeaseKeeper leases_;
   Registrar registrar_;
   Heartbeat heartbeat_;
   Scheduler scheduler_;

@@ -45,7 +45,7 @@ absl::Status Heartbeat::Beat() {
   // A row that came and went between two heartbeats leaves the digest as it was.
   const size_t attachments = store_.attachments();
   if (beat.Text(0, 3) != permanent_digest_ || attachments != checked_attachments_) {
-    PGRT_RETURN_IF_ERROR(EndDeletedSubscriptions());
+    PGRT_RETURN_IF_ERROR(CompareAttachments());
     permanent_digest_ = beat.Text(0, 3);
     checked_attachments_ = attachments;
   }
@@ -90,23 +90,28 @@ absl::Status Heartbeat::SyncTables() {
   return absl::OkStatus();
 }
 
-absl::Status Heartbeat::EndDeletedSubscriptions() {
+absl::Status Heartbeat::CompareAttachments() {
   const auto attached = store_.Attached();
-  if (attached.empty()) return absl::OkStatus();
   PGRT_ASSIGN_OR_RETURN(const Result rows,
                         connection_.Read("SELECT id FROM postg_realtime.all_subscriptions "
                                          "WHERE worker_device_id = $1 AND NOT is_temporary",
                                          {context_.options.device_id}));
-  absl::flat_hash_set<absl::string_view> stored;
-  for (int row = 0; row < rows.rows(); ++row) stored.insert(ToAbsl(rows.Text(row, 0)));
+  absl::flat_hash_set<absl::string_view> unattached;
+  for (int row = 0; row < rows.rows(); ++row) unattached.insert(ToAbsl(rows.Text(row, 0)));
   for (const auto& attachment : attached) {
-    if (stored.contains(attachment.second)) continue;
+    if (unattached.erase(attachment.second) > 0) continue;
     // After a crash or a restore, nobody deleted it: it was lost, which the scheduler reports.
     Member& member = *attachment.first;
     const PositionRef position = member.stream->PositionOf(member);
     if (!position || position->epoch == epoch_) member.stream->Drop(member, false);
   }
-  return absl::OkStatus();
+  std::vector<std::string> ids(unattached.begin(), unattached.end());
+  return connection_
+      .Run(Transaction::Write(
+          {{"SET LOCAL synchronous_commit = off"},
+           {"SELECT postg_realtime.report_unattached($1, $2, $3)",
+            {context_.options.device_id, Param::Integer(context_.holder), Param::TextArray(ids)}}}))
+      .status();
 }
 
 bool Heartbeat::Check(const char* task, const absl::Status& status) {

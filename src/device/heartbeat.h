@@ -37,7 +37,8 @@ class Heartbeat {
  private:
   absl::Status Beat();
   absl::Status ReportDelays();
-  absl::Status EndDeletedSubscriptions();
+  // Ends the permanent subscriptions whose rows are gone, and reports the rows that nobody serves.
+  absl::Status CompareAttachments();
   // Logs a failure, and returns whether there was none.
   bool Check(const char* task, const absl::Status& status);
 

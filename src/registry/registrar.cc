@@ -40,9 +40,10 @@ absl::Status EndedEarly() {
 }
 
 absl::Status NameTaken(const std::string& name) {
-  return absl::AlreadyExistsError(Cat("subscription ", JsonString(name),
-                                      " exists with another spec, or on a table that has been "
-                                      "dropped; delete it first, or choose another name"));
+  return absl::AlreadyExistsError(
+      Cat("subscription ", JsonString(name),
+          " exists with another spec, or on a table that has been "
+          "dropped; set replace, delete it first, or choose another name"));
 }
 
 }  // namespace
@@ -192,19 +193,26 @@ void Registrar::FindStoredRows(Session& session, Attempts& attempts) {
 
     const SubscriptionSpec& spec = attempt.request->spec;
     const StoredRow& stored = attempt.stored.emplace(std::move(rows->front()));
+    attempt.start = stored.position;
     if (!stored.spec.ok() || stored.table_id != attempt.table_id || !stored.same_additional_data ||
         stored.spec->role != RoleOf(spec) || stored.spec->settings != spec.settings ||
-        stored.spec->initial != spec.initial ||
+        stored.spec->initial != spec.initial || stored.spec->shared != spec.shared ||
+        std::max<int64_t>(stored.spec->partitions, 1) != std::max<int64_t>(spec.partitions, 1) ||
         stored.spec->type != (spec.type.empty() ? kDefaultType : spec.type)) {
-      attempt.status = NameTaken(spec.name);
+      NoteOtherSpec(attempt);
       continue;
     }
     attempt.stored_condition = Condition::Parse(stored.spec->condition).value_or(Condition());
     // Values such as "now" were read once, when it was created.
     if (stored.same_written_condition) attempt.condition = attempt.stored_condition;
-    attempt.start = stored.position;
     attempt.row_id = stored.id;
   }
+}
+
+void Registrar::NoteOtherSpec(Attempt& attempt) {
+  const SubscriptionSpec& spec = attempt.request->spec;
+  if (!spec.replace) attempt.status = NameTaken(spec.name);
+  attempt.replaced = std::exchange(attempt.stored, std::nullopt);
 }
 
 void Registrar::Compile(Session& session, Attempts& attempts) {
@@ -278,15 +286,22 @@ void Registrar::StoreRows(Session& session, Attempts& attempts) {
       if (IsTransient(attempt.stored_status)) {
         attempt.status = attempt.stored_status;
       } else if (!attempt.stored_status.ok() || attempt.filter != attempt.stored_filter) {
-        attempt.status = NameTaken(request.spec.name);
+        NoteOtherSpec(attempt);
       }
+      if (attempt.stored || !attempt.ok()) continue;
+    }
+    if (request.spec.partitions > 1 && attempt.filter.shape->table->key.empty()) {
+      attempt.status = absl::FailedPreconditionError(
+          Cat("partitions needs a primary key of ", attempt.filter.shape->table->name,
+              " that is not deferrable, and that the role can read"));
       continue;
     }
     Hub& hub = *context_.hub;
     attempt.row_id = hub.RowId(request.member ? request.member->number : hub.next_number++);
     rows.push_back({attempt.row_id, &DeviceOf(request), &request.spec, &attempt.filter,
                     &attempt.viewer->identity, attempt.start.get(),
-                    std::exchange(request.insert_tried, true), &attempt.status});
+                    std::exchange(request.insert_tried, true), &attempt.status,
+                    attempt.replaced ? &*attempt.replaced : nullptr});
   }
   SetInserting(true);
   if (inbox_.closed()) {
@@ -324,15 +339,19 @@ void Registrar::HandOver(Attempt& attempt) {
     return on_query_({request.member, *std::move(attempt.query), std::move(attempt.viewer),
                       request.purpose == Purpose::kRecompile});
   }
-  if (request.purpose == Purpose::kSubscribe) {
+  PayloadRef ready;
+  if (request.purpose == Purpose::kSubscribe && member.shared()) {
+    ready = MakeReady(attempt.start, *attempt.viewer->access);
+  } else if (request.purpose == Purpose::kSubscribe) {
     if (member.name) store_.Confirm(member, attempt.row_id);
-    if (!(attempt.stored ? attempt.stored->awaits_initial : request.spec.initial)) {
+    const std::optional<StoredRow>& earlier = attempt.stored ? attempt.stored : attempt.replaced;
+    if (!request.spec.initial || (earlier && !earlier->awaits_initial)) {
       member.stream->SendReady(member, MakeReady(attempt.start, *attempt.viewer->access));
     }
   }
   on_registered_({request.member, std::move(attempt.filter), std::move(attempt.viewer),
                   member.name ? std::move(attempt.row_id) : std::string(),
-                  request.purpose == Purpose::kRecompile, request.spec.marks});
+                  request.purpose == Purpose::kRecompile, request.spec.marks, std::move(ready)});
 }
 
 void Registrar::Postpone(RequestPtr request, const absl::Status& cause) {

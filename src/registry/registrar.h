@@ -11,6 +11,7 @@
 
 #include "access/access_cache.h"
 #include "base/interner.h"
+#include "deliver/payload.h"
 #include "pg/pool.h"
 #include "query/query_compiler.h"
 #include "registry/context.h"
@@ -60,6 +61,8 @@ struct Registration {
   std::string row_id;
   bool recompiled = false;
   bool marks = false;
+  // Of a shared one that has just attached, which has not been sent it.
+  PayloadRef ready = {};
 };
 
 // The same for a live query, which has been sent nothing.
@@ -116,6 +119,8 @@ class Registrar {
     Condition stored_condition = {};
     Filter stored_filter = {};
     absl::Status stored_status = {};
+    // Instead of `stored`, if that has another spec and the new one says `replace`.
+    std::optional<StoredRow> replaced = {};
   };
   using Attempts = std::vector<Attempt>;
 
@@ -125,6 +130,7 @@ class Registrar {
   void FindTables(Session& session, Attempts& attempts);
   void ChooseStarts(Session& session, Attempts& attempts);
   void FindStoredRows(Session& session, Attempts& attempts);
+  static void NoteOtherSpec(Attempt& attempt);
   void Compile(Session& session, Attempts& attempts);
   void CompileQueries(Session& session, Attempts& attempts);
   void StoreRows(Session& session, Attempts& attempts);

@@ -32,6 +32,7 @@ void Store::Detach(const Member& member) {
   const auto found = attached_.find(*member.name);
   if (found != attached_.end() && found->second.member.get() == &member) {
     attached_.erase(found);
+    ++attachments_;
   }
 }
 

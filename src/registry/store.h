@@ -22,12 +22,13 @@ class Store {
 
   // Reserves a permanent subscriber's name. Gives kUnavailable while an earlier holder is ending.
   absl::Status Attach(const MemberRef& member);
-  // Records that its row is known to exist.
+  // Records that its row is known to exist. Not for a shared one, whose row the lease keeper
+  // watches.
   void Confirm(const Member& member, std::string row_id);
   void Detach(const Member& member);
   // The confirmed ones, each with its row's id.
   std::vector<std::pair<MemberRef, std::string>> Attached() const;
-  // How many have ever been confirmed.
+  // How often one has been confirmed or detached.
   size_t attachments() const { return attachments_; }
 
   // These are written together. `device` may be null. Positions of another epoch are dropped.

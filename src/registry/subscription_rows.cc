@@ -11,10 +11,11 @@
 namespace pgrt::internal {
 namespace {
 
-// A row's values as text. An empty one is NULL.
+// A row's values as text. An empty one is NULL, unless its column may be empty.
 struct RowTexts {
   std::string id, device, name, topic, table_id, ops, condition, written_condition, fields, columns,
-      initial, type, additional_data, epoch, seen, position, sql, params, completed;
+      initial, type, additional_data, epoch, seen, position, sql, params, completed, partitions,
+      initial_done;
 };
 
 struct InsertedColumn {
@@ -25,11 +26,12 @@ struct InsertedColumn {
   std::string_view type;
   std::string RowTexts::* text;
   When when = When::kAlways;
+  bool may_be_empty = false;
 };
 
 constexpr InsertedColumn kInsertedColumns[] = {
     {"id", "text", &RowTexts::id},
-    {"worker_device_id", "text", &RowTexts::device},
+    {"worker_device_id", "text", &RowTexts::device, InsertedColumn::When::kAlways, true},
     {"name", "text", &RowTexts::name},
     {"topic", "text", &RowTexts::topic},
     {"table_id", "int4", &RowTexts::table_id},
@@ -44,6 +46,8 @@ constexpr InsertedColumn kInsertedColumns[] = {
     {"epoch", "int8", &RowTexts::epoch},
     {"seen", "pg_snapshot", &RowTexts::seen},
     {"position", "text", &RowTexts::position},
+    {"partitions", "int4", &RowTexts::partitions},
+    {"initial_done", "bool", &RowTexts::initial_done},
     {"conditions_sql", "text", &RowTexts::sql, InsertedColumn::When::kWithSql},
     {"conditions_params", "text[]", &RowTexts::params, InsertedColumn::When::kWithSql},
     {"completed", "bool", &RowTexts::completed, InsertedColumn::When::kTrusted},
@@ -67,7 +71,7 @@ RowTexts TextsOf(const NewRow& row, bool trusted) {
   }
   return {
       .id = row.id,
-      .device = *row.device_id,
+      .device = spec.shared ? "" : *row.device_id,
       .name = spec.name,
       .topic = Cat(table.topic, ".", ops.size() == 1 ? absl::AsciiStrToUpper(ToAbsl(ops[0])) : "*"),
       // A view has no id.
@@ -86,6 +90,8 @@ RowTexts TextsOf(const NewRow& row, bool trusted) {
       .sql = spec.conditions_sql,
       .params = ArrayLiteral(spec.conditions_params),
       .completed = completed ? "t" : "f",
+      .partitions = spec.partitions > 1 ? Cat(spec.partitions) : "",
+      .initial_done = row.replaced != nullptr && !row.replaced->awaits_initial ? "t" : "f",
   };
 }
 
@@ -115,8 +121,9 @@ Statement InsertStatement(std::span<const NewRow* const> rows, const Admission& 
                                    : Param::TextArray(own));
     const std::string param = Cat("$", insert.params.size());
     Append(names, ", ", column.name);
-    Append(values, ", ", shared ? param : Cat("nullif(r.", column.name, ", '')"), "::pg_catalog.",
-           column.type);
+    const std::string value = shared ? param : Cat("nullif(r.", column.name, ", '')");
+    Append(values, ", ", column.may_be_empty ? Cat("coalesce(", value, ", '')") : value,
+           "::pg_catalog.", column.type);
     if (shared) continue;
     arrays.push_back(Cat("pg_catalog.unnest(", param, "::pg_catalog.text[]) AS ", column.name));
   }
@@ -142,14 +149,34 @@ Transaction InsertTransaction(const Context& context, std::span<const NewRow* co
         {"DELETE FROM postg_realtime.all_subscriptions WHERE id = ANY ($1::text[])",
          {Param::TextArray(retried)}});
   }
+  std::vector<std::string_view> replaced;
+  for (const NewRow* row : rows) {
+    if (row->replaced == nullptr) continue;
+    replaced.emplace_back(row->replaced->id);
+    insert.statements.push_back({"SELECT postg_realtime.pass_on_leases($1, $2, $3)",
+                                 {row->spec->name, row->replaced->id, row->id}});
+  }
   insert.patience = context.condition_timeout() + Millis(rows.size());
   insert.statements.push_back(admission.Act(
       insert.patience + (admission.trusted() ? context.network_timeout() / 2 : Millis(0))));
+  // As the subscriber, so that a role can replace only what it could delete.
+  if (!replaced.empty()) {
+    insert.statements.push_back(
+        {Cat("DELETE FROM ", admission.relation(),
+             " WHERE id OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.text[])"),
+         {Param::TextArray(replaced)}});
+  }
   insert.statements.push_back(InsertStatement(rows, admission));
   return insert;
 }
 
 absl::Status ExplainRefusal(const Context& context, const NewRow& row, const absl::Status& cause) {
+  if (absl::IsAlreadyExists(cause) && row.replaced != nullptr &&
+      row.identity->role != context.login_role) {
+    return absl::PermissionDeniedError(Cat(
+        "role ", row.identity->role, " may not replace subscription ", JsonString(row.spec->name),
+        ", which has another role or other settings; delete it first"));
+  }
   // Another process has taken the name just now, so the next try will find it.
   if (absl::IsAlreadyExists(cause)) return absl::UnavailableError(cause.message());
   return Admission(*row.identity, context.login_role)
@@ -194,25 +221,39 @@ void InsertRows(const Context& context, Session& session, const std::vector<NewR
 }
 
 Transaction SelectStoredRows(const std::string& device_id, const SubscriptionSpec* spec) {
+  std::vector<std::string_view> owners;
+  if (spec != nullptr && spec->shared) owners.emplace_back("");
+  if (spec == nullptr || !spec->shared || spec->replace) owners.emplace_back(device_id);
+  if (spec == nullptr) owners.emplace_back("");
   return Transaction::Read({{
       "SELECT id, name, table_id, spec, awaits_initial, epoch, seen, position, "
       "written_condition = $3::jsonb, "
       "coalesce(spec->'additional_data', '{}') = coalesce($4::jsonb, '{}') - 'inputCondition' "
-      "FROM postg_realtime.permanent_subscriptions($1, $2)",
-      {device_id, spec ? spec->name : Param(), spec ? Param::NullIfEmpty(spec->condition) : Param(),
+      "FROM pg_catalog.unnest($1::text[]) WITH ORDINALITY owners(owner, place), "
+      "postg_realtime.permanent_subscriptions(owner, $2) ORDER BY place, name COLLATE \"C\"",
+      {Param::TextArray(owners), spec ? spec->name : Param(),
+       spec ? Param::NullIfEmpty(spec->condition) : Param(),
        spec ? Param::NullIfEmpty(spec->additional_data) : Param()},
   }});
+}
+
+absl::StatusOr<Position> StoredPosition(int64_t epoch, std::string_view seen,
+                                        std::string_view token) {
+  PGRT_ASSIGN_OR_RETURN(Snapshot base, Snapshot::Parse(seen));
+  // The token adds a window's progress. Without it, more is delivered again but nothing lost.
+  Position position{.epoch = epoch, .base = std::move(base)};
+  const auto exact = Position::Decode(token);
+  if (exact.ok() && exact->epoch == position.epoch) position.Add(*exact);
+  return position;
 }
 
 absl::StatusOr<std::vector<StoredRow>> ParseStoredRows(const absl::StatusOr<Result>& result) {
   PGRT_RETURN_IF_ERROR(result.status());
   std::vector<StoredRow> rows;
   for (int row = 0; row < result->rows(); ++row) {
-    PGRT_ASSIGN_OR_RETURN(Snapshot seen, Snapshot::Parse(result->Text(row, 6)));
-    // The token adds a window's progress. Without it, more is delivered again but nothing lost.
-    Position position{.epoch = result->Integer(row, 5), .base = std::move(seen)};
-    const auto exact = Position::Decode(result->Text(row, 7));
-    if (exact.ok() && exact->epoch == position.epoch) position.Add(*exact);
+    PGRT_ASSIGN_OR_RETURN(
+        Position position,
+        StoredPosition(result->Integer(row, 5), result->Text(row, 6), result->Text(row, 7)));
     rows.push_back({
         .id = std::string(result->Text(row, 0)),
         .name = std::string(result->Text(row, 1)),

@@ -15,6 +15,8 @@
 
 namespace pgrt::internal {
 
+struct StoredRow;
+
 // A row to insert. What it points to must last until that is done.
 struct NewRow {
   std::string id;
@@ -27,6 +29,8 @@ struct NewRow {
   bool may_exist;
   // Gets the error if it is refused.
   absl::Status* status;
+  // The row that it takes the place of, or null.
+  const StoredRow* replaced;
 };
 
 // Inserts the rows that are admitted. Rows of one identity share a statement, and identities that
@@ -47,9 +51,15 @@ struct StoredRow {
   bool same_additional_data = false;
 };
 
-// Selects a device's permanent subscription with `spec`'s name or, for null, all of them.
+// Selects a device's permanent subscription with `spec`'s name or, for null, all of them and then
+// the shared ones. A shared spec finds the shared one, and with `replace` after that the device's
+// own.
 Transaction SelectStoredRows(const std::string& device_id, const SubscriptionSpec* spec);
 absl::StatusOr<std::vector<StoredRow>> ParseStoredRows(const absl::StatusOr<Result>& result);
+
+// From the columns of these names.
+absl::StatusOr<Position> StoredPosition(int64_t epoch, std::string_view seen,
+                                        std::string_view token);
 
 // What the column holds when a spec gives none.
 inline constexpr char kDefaultType[] = "websocket";

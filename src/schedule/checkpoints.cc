@@ -16,7 +16,8 @@ void Checkpoints::Remove(Member& member, bool cancelled) {
   const std::string row_id = std::move(permanent_.extract(&member).mapped().row_id);
   if (cancelled) {
     store_.RemoveRow(row_id);
-  } else if (const PositionRef position = member.stream->PositionOf(member)) {
+  } else if (const PositionRef position = member.stream->PositionOf(member);
+             position && !member.shared()) {
     store_.Put(nullptr, {{row_id, position}});
   }
   store_.Detach(member);
@@ -26,6 +27,8 @@ void Checkpoints::Save(const PositionRef& device, absl::FunctionRef<bool(const M
   Store::Positions moved;
   for (auto& entry : permanent_) {
     const Member& member = *entry.first;
+    // The lease keeper stores its positions.
+    if (member.shared()) continue;
     PositionRef position = member.stream->PositionOf(member);
     if (!position || position->epoch != device->epoch) continue;
     // Those that are caught up share the device's position, and so cost no writes.

@@ -38,7 +38,10 @@ absl::Status Epochs::Relocate(std::vector<Member*>& members) {
   for (Member* member : members) {
     if (!is_stranger(member)) continue;
     Stream& stream = *member->stream;
-    if (!member->name) {
+    if (member->shared()) {
+      // It claims its partitions anew, and so finds what is stored.
+      stream.Withhold(*member);
+    } else if (!member->name) {
       stream.SendGap(*member, GapReason::kRewound, now);
     } else if (const PositionRef& survivor = stored[checkpoints_.RowId(*member)]) {
       // What is stored was rewound with the database, so it holds for the history that survived.
@@ -50,7 +53,7 @@ absl::Status Epochs::Relocate(std::vector<Member*>& members) {
                                               "restore; subscribe again, and refetch"));
     }
   }
-  // Those who are left have ended or are to be rewound, and word of that is on its way.
+  // Those who are left have ended, withhold or are to be rewound, and word of that is on its way.
   std::erase_if(members, is_stranger);
   return absl::OkStatus();
 }

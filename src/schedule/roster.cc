@@ -8,8 +8,11 @@ namespace pgrt::internal {
 
 namespace {
 
-bool IsResting(SubscriberState state) {
+bool IsResting(const Roster::Subscriber& subscriber) {
   using enum SubscriberState;
+  const SubscriberState state = subscriber.state;
+  // A standby is not behind.
+  if (state == kPaused && subscriber.member->shared()) return false;
   return state != kFollowing && state != kLoading && state != kEnded;
 }
 
@@ -45,8 +48,9 @@ void Roster::Note(Member& member, Occasion occasion) {
 }
 
 void Roster::Enter(Subscriber& subscriber, SubscriberState state, Wishes wishes) {
-  if (IsResting(std::exchange(subscriber.state, state))) --resting_;
-  if (IsResting(state)) ++resting_;
+  if (IsResting(subscriber)) --resting_;
+  subscriber.state = state;
+  if (IsResting(subscriber)) ++resting_;
   if (state == SubscriberState::kFollowing) return;
   Member& member = *subscriber.member;
   Stream& stream = *member.stream;

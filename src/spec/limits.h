@@ -19,6 +19,8 @@ inline constexpr size_t kMaxRelations = 32;
 // In any one of `order_by`, `group_by`, an aggregate function or an include's `columns`.
 inline constexpr size_t kMaxColumnsNamed = 200;
 inline constexpr int64_t kMaxRefreshMillis = 24 * 3600 * 1000;
+// Of a shared subscription.
+inline constexpr int64_t kMaxPartitions = 256;
 // Postgres cuts longer names short.
 inline constexpr size_t kMaxIdentifierBytes = 63;
 // Of a device's id or a subscription's name.

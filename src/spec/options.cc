@@ -24,8 +24,9 @@ struct Option {
   std::variant<std::string Options::*, bool Options::*, int64_t Options::*, TextList Options::*,
                TextMap Options::*>
       member;
-  // The greatest number, or the most bytes of text. The least number is 1.
+  // The greatest number, or the most bytes of text.
   int64_t most = int64_t{1} << 30;
+  int64_t least = 1;
 };
 
 constexpr Option<DeviceOptions> kDeviceOptions[] = {
@@ -46,6 +47,7 @@ constexpr Option<DeviceOptions> kDeviceOptions[] = {
     {"max_live_rows", &DeviceOptions::max_live_rows, 10'000'000},
     {"max_live_bytes", &DeviceOptions::max_live_bytes, int64_t{1} << 40},
     {"live_level", &DeviceOptions::live_level, 3},
+    {"lease_timeout_ms", &DeviceOptions::lease_timeout_ms, int64_t{1} << 30, 100},
 };
 constexpr Option<StreamOptions> kStreamOptions[] = {
     {"max_queued_items", &StreamOptions::max_queued_items, int64_t{1} << 40},
@@ -98,7 +100,7 @@ bool OptionFits(const std::string& value, int64_t most) {
   return IsStorableText(value) && value.size() <= static_cast<size_t>(most);
 }
 bool OptionFits(bool /*value*/, int64_t /*most*/) { return true; }
-bool OptionFits(int64_t value, int64_t most) { return value >= 1 && value <= most; }
+bool OptionFits(int64_t value, int64_t most) { return value <= most; }
 bool OptionFits(const TextList& value, int64_t most) {
   return std::all_of(value.begin(), value.end(),
                      [&](const std::string& item) { return OptionFits(item, most); });
@@ -109,13 +111,21 @@ bool OptionFits(const TextMap& value, int64_t most) {
   });
 }
 
+template <typename Options, typename Value>
+bool Suits(const Option<Options>& option, const Value& value) {
+  if constexpr (std::is_same_v<Value, int64_t>) {
+    if (value < option.least) return false;
+  }
+  return OptionFits(value, option.most);
+}
+
 // Does not quote the value, which may hold a password.
 template <typename Options>
 absl::Status BadOption(const Option<Options>& option) {
-  const std::string expected[] = {Cat("UTF-8 text of at most ", option.most, " bytes"),
-                                  "true or false", Cat("a whole number from 1 to ", option.most),
-                                  "a list, as a,b or a JSON array of strings",
-                                  "a JSON object whose values are strings"};
+  const std::string expected[] = {
+      Cat("UTF-8 text of at most ", option.most, " bytes"), "true or false",
+      Cat("a whole number from ", option.least, " to ", option.most),
+      "a list, as a,b or a JSON array of strings", "a JSON object whose values are strings"};
   return Invalid("option ", option.name, " must be ", expected[option.member.index()]);
 }
 
@@ -126,7 +136,7 @@ absl::Status SetOption(std::span<const Option<Options>> known, std::string_view 
     if (option.name != name) continue;
     const auto set = [&](auto member) {
       auto value = options.*member;
-      if (!ParseOption(text, value) || !OptionFits(value, option.most)) return BadOption(option);
+      if (!ParseOption(text, value) || !Suits(option, value)) return BadOption(option);
       options.*member = std::move(value);
       return absl::OkStatus();
     };
@@ -139,7 +149,7 @@ absl::Status SetOption(std::span<const Option<Options>> known, std::string_view 
 template <typename Options>
 absl::Status CheckOptions(std::span<const Option<Options>> known, const Options& options) {
   for (const Option<Options>& option : known) {
-    const auto fits = [&](auto member) { return OptionFits(options.*member, option.most); };
+    const auto fits = [&](auto member) { return Suits(option, options.*member); };
     if (!std::visit(fits, option.member)) return BadOption(option);
   }
   return absl::OkStatus();

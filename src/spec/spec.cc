@@ -29,13 +29,14 @@ constexpr SpecMember<std::string> kObjectMembers[] = {
     {"include", &SubscriptionSpec::include},
 };
 constexpr SpecMember<bool> kFlagMembers[] = {
-    {"initial", &SubscriptionSpec::initial},
-    {"marks", &SubscriptionSpec::marks},
-    {"live", &SubscriptionSpec::live},
+    {"initial", &SubscriptionSpec::initial}, {"marks", &SubscriptionSpec::marks},
+    {"live", &SubscriptionSpec::live},       {"shared", &SubscriptionSpec::shared},
+    {"replace", &SubscriptionSpec::replace},
 };
 constexpr SpecMember<int64_t> kNumberMembers[] = {
     {"limit", &SubscriptionSpec::limit},
     {"refresh_ms", &SubscriptionSpec::refresh_ms},
+    {"partitions", &SubscriptionSpec::partitions},
 };
 constexpr SpecMember<std::vector<std::string>> kListMembers[] = {
     {"conditions_params", &SubscriptionSpec::conditions_params},
@@ -125,10 +126,11 @@ absl::Status ReadSpecMember(const Json& member, SubscriptionSpec& spec) {
     if (absent || spec.*number.second > 0) return absl::OkStatus();
     return Invalid(member.key, " must be a whole number, 1 or more");
   }
-  return Invalid("unknown spec key ", JsonString(member.key),
-                 "; the keys are table, ops, condition, conditions_sql, conditions_params, fields, "
-                 "columns, initial, after, name, role, settings, type, additional_data, marks, "
-                 "live, order_by, limit, aggregate, include, key and refresh_ms");
+  return Invalid(
+      "unknown spec key ", JsonString(member.key),
+      "; the keys are table, ops, condition, conditions_sql, conditions_params, fields, "
+      "columns, initial, after, name, role, settings, type, additional_data, marks, "
+      "live, order_by, limit, aggregate, include, key, refresh_ms, shared, partitions and replace");
 }
 
 }  // namespace

@@ -37,6 +37,20 @@ absl::Status ValidateTexts(const SubscriptionSpec& spec) {
   return absl::OkStatus();
 }
 
+absl::Status ValidateSharing(const SubscriptionSpec& spec) {
+  if (spec.name.empty() && (spec.shared || spec.replace)) {
+    return Invalid(spec.shared ? "shared" : "replace", " needs a name");
+  }
+  if (spec.partitions < 0 || spec.partitions > kMaxPartitions) {
+    return Invalid("partitions must be a whole number from 1 to ", kMaxPartitions);
+  }
+  if (spec.partitions > 0 && !spec.shared) return Invalid("partitions needs shared");
+  if (spec.partitions > 1 && spec.marks) {
+    return Invalid("marks and partitions exclude each other, as replicas divide a transaction");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
@@ -52,6 +66,7 @@ absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
   if (spec.name.size() > kMaxNameBytes) {
     return Invalid("name is longer than the limit of ", kMaxNameBytes, " bytes");
   }
+  PGRT_RETURN_IF_ERROR(ValidateSharing(spec));
   for (const Op op : spec.ops) {
     if (op < Op::kInsert || op > Op::kTruncate) {
       return Invalid("ops takes insert, update, delete and truncate, but not ", OpName(op));

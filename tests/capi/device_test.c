@@ -126,7 +126,7 @@ static void statistics_tell_what_a_subscription_is_doing(fixture* f) {
   OK(pgrt_subscription_statistics(f->subscription, &json, &last_error));
   CHECK_TEXT(json,
              "{\"state\":\"paused\",\"delay\":\"\",\"delayed_ms\":0,\"unacknowledged_batches\":1,"
-             "\"level\":\"\"}");
+             "\"level\":\"\",\"partitions\":[]}");
   pgrt_string_free(json);
   OK(pgrt_device_statistics(f->device, &json, &last_error));
   CHECK(owned_text_has(json, "\"delays\":[]"));
@@ -144,7 +144,35 @@ static void the_pool_has_at_least_one_connection(fixture* f) {
   pgrt_options_free(options);
 }
 
+static void a_replica_takes_over_a_shared_subscription(fixture* f) {
+  const char* spec =
+      "{\"table\": \"contacts\", \"name\": \"work\", \"shared\": true, \"partitions\": 2}";
+  pgrt_options* options = one_option(PGRT_OPTIONS_DEVICE, "lease_timeout_ms", "600000");
+  pgrt_device* other = NULL;
+  pgrt_stream* stream = NULL;
+  pgrt_subscription* replica = NULL;
+  char* json = NULL;
+  OK(pgrt_device_open(options, &other, &last_error));
+  OK(pgrt_stream_open(other, NULL, &stream, &last_error));
+  OK(pgrt_stream_subscribe(stream, spec, 0, &replica, &last_error));
+  pgrt_batch_free(take(stream, PGRT_BATCH_READY));
+  run_sql("INSERT INTO contacts VALUES (1)");
+  pgrt_batch_free(take(stream, PGRT_BATCH_EVENTS));
+  pgrt_device_free(other);
+
+  subscribe(f, spec);
+  pgrt_batch* batch = take(f->stream, PGRT_BATCH_EVENTS);
+  CHECK_TEXT(pgrt_item_key(batch, 0), "{\"id\":1}");
+  OK(pgrt_subscription_statistics(f->subscription, &json, &last_error));
+  CHECK(owned_text_has(json, "\"partitions\":[0,1]"));
+  pgrt_batch_free(batch);
+  pgrt_subscription_free(replica);
+  pgrt_stream_free(stream);
+  pgrt_options_free(options);
+}
+
 void run_device_tests(void) {
+  RUN(a_replica_takes_over_a_shared_subscription);
   RUN(the_schema_is_administered_without_a_device);
   RUN(bad_options_fail_at_once);
   RUN(a_message_is_utf8_whatever_it_repeats);

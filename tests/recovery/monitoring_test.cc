@@ -94,7 +94,8 @@ TEST_CASE("the status shows devices, their lag, tables and the log") {
   REQUIRE(status.tables.size() == 1);
   CHECK(status.tables[0].table == "public.ping");
   CHECK(JsonKeys(status.ToJson()) == Strings{"devices", "healthy", "log_bytes", "maintained_ms_ago",
-                                             "problems", "schema_version", "tables"});
+                                             "problems", "schema_version", "shared_subscriptions",
+                                             "tables", "unserved_subscriptions"});
 }
 
 TEST_CASE("the status names each problem until it is mended") {

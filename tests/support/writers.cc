@@ -14,7 +14,7 @@ namespace {
 constexpr uint32_t kStockGroups = 10;
 constexpr uint32_t kIdsPerGroup = 8;
 
-std::string RandomStockWrite(std::mt19937& random, uint32_t group) {
+std::string RandomStockWrite(std::mt19937& random, uint32_t group, bool key_changes) {
   const uint32_t first = group * 100;
   const auto id = first + random() % kIdsPerGroup;
   const auto other_id = first + random() % kIdsPerGroup;
@@ -31,6 +31,7 @@ std::string RandomStockWrite(std::mt19937& random, uint32_t group) {
       return absl::StrCat(update, "label = ", label, " WHERE id BETWEEN ", id, " AND ", id + 2,
                           ";");
     case 3:
+      if (!key_changes) return absl::StrCat(update, "id = id WHERE id = ", id, ";");
       return absl::StrCat(update, "id = ", other_id, " WHERE id = ", id,
                           " AND NOT EXISTS (SELECT FROM stock WHERE id = ", other_id, ");");
     case 4:
@@ -45,13 +46,13 @@ std::string RandomStockWrite(std::mt19937& random, uint32_t group) {
 }
 
 // Returns whether it committed.
-bool RunStockTransaction(Connection& connection, std::mt19937& random) {
+bool RunStockTransaction(Connection& connection, std::mt19937& random, bool key_changes) {
   const auto group = static_cast<uint32_t>(random() % kStockGroups);
   // Half take their xid before they wait for the lock, so xid order is not the order of changes.
   connection.Run(absl::StrCat("BEGIN;", random() % 2 == 0 ? "SELECT pg_current_xact_id();" : "",
                               "SELECT pg_advisory_xact_lock(77, ", group, ")"));
   for (auto steps = 1 + random() % 3; steps > 0; --steps) {
-    const std::string write = RandomStockWrite(random, group);
+    const std::string write = RandomStockWrite(random, group, key_changes);
     switch (random() % 5) {
       case 0:
         connection.Run("SAVEPOINT s;" + write + "ROLLBACK TO s");
@@ -109,7 +110,9 @@ void Writers::Work(const std::stop_token& stop, int index) {
   while (!stop.stop_requested()) {
     try {
       if (!connection) connection.emplace(dsn_);
-      if (commits_ < limit_ && RunStockTransaction(*connection, random)) ++commits_;
+      if (commits_ < limit_ && RunStockTransaction(*connection, random, options_.key_changes)) {
+        ++commits_;
+      }
     } catch (const std::exception& error) {
       const bool outage = !connection || PQstatus(connection->get()) != CONNECTION_OK;
       if (!outage || !options_.survive_outages) {

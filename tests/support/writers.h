@@ -29,6 +29,7 @@ struct WriterOptions {
   uint32_t seed = 1;
   // Reconnect and go on, for tests that take the server away.
   bool survive_outages = false;
+  bool key_changes = true;
 };
 
 // Threads that make seeded random inserts, updates, key changes and deletes on `stock`, in

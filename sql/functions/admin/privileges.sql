@@ -12,7 +12,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
     ('subscriber', '{subscriptions}'::text[], '{SELECT, DELETE}'::text[] || ARRAY(
       SELECT format('INSERT (%I)', name) FROM unnest('{
         id, worker_device_id, name, is_temporary, topic, table_id, ops, condition, written_condition,
-        diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position
+        diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position,
+        partitions, initial_done
       }'::text[]) name)),
     ('device', '{migrations, config, history, libpgrt_witness, events, tables, active_devices}',
      '{SELECT}'),

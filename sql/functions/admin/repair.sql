@@ -88,7 +88,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'tables'::regclass)
     OR EXISTS (
       SELECT FROM unnest('{migrations, config, history, ring, tables, active_devices, subscriptions,
-                           events_0, events_1, events_2, events_3}'::regclass[]) relation
+                           replicas, leases, events_0, events_1, events_2, events_3}'::regclass[]) relation
       WHERE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisprimary))
 $$;
 

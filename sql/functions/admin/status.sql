@@ -21,11 +21,11 @@ SET jit = off AS $$
     SELECT worker_device_id COLLATE "default" AS name,
            count(*) FILTER (WHERE is_temporary) AS temporary,
            count(*) FILTER (WHERE NOT is_temporary) AS permanent
-    FROM subscriptions GROUP BY worker_device_id
+    FROM subscriptions WHERE worker_device_id <> '' GROUP BY worker_device_id
   ), held AS (
     SELECT device AS name, min(oldest_unseen(seen)) AS since,
            bool_or(NOT snapshot_covers(seen, lost)) AS expired
-    FROM held_positions(), history GROUP BY device
+    FROM held_positions(), history WHERE device <> '' GROUP BY device
   ), devices AS (
     SELECT name AS id, ms_since(last_activity_at) AS seen_ms_ago,
       CASE WHEN state IS NULL OR state = 'stopped' THEN 'stopped'
@@ -44,6 +44,8 @@ SET jit = off AS $$
     SELECT hint_problems()
     UNION ALL
     SELECT delay_problems()
+    UNION ALL
+    SELECT service_problems()
     UNION ALL
     SELECT format('maintenance is overdue: it last ran %s ago; run a device, pgrt maintain or pg_cron',
                   date_trunc('second', now() - maintained_at))
@@ -77,5 +79,9 @@ SET jit = off AS $$
         'row_filter', row_filter, 'columns', columns, 'capture_replicated', capture_replicated,
         'check_rls', check_rls, 'concerns', hint_queries(concerns))
       FROM tables WHERE active ORDER BY schema_name, table_name),
+    'shared_subscriptions', ARRAY(SELECT to_jsonb(s) - 'is_past_retention' FROM shared_subscriptions() s),
+    'unserved_subscriptions', ARRAY(
+      SELECT jsonb_build_object('name', name, 'device', device, 'for_ms', ms_since(since))
+      FROM unserved_subscriptions()),
     'problems', ARRAY(SELECT problem FROM problems))
 $$;

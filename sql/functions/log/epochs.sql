@@ -67,6 +67,8 @@ BEGIN
     restart := take_snapshot();
     PERFORM detach_followers(NULL);
     UPDATE subscriptions SET seen = restart, position = NULL;
+    UPDATE leases SET seen = restart, position = NULL, holder = NULL;
+    DELETE FROM replicas;
     UPDATE active_devices
     SET seen = restart, position = NULL, target = NULL, last_id = NULL, upper_id = NULL;
     UPDATE ring SET seal = NULL, emptied_by = NULL;

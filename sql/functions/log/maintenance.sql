@@ -4,8 +4,9 @@ RETURNS TABLE (device text, seen pg_snapshot)
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   SELECT device, seen::pg_snapshot FROM (
     SELECT DISTINCT s.worker_device_id,
-           CASE WHEN s.follows_device OR d.plain_sql THEN d.seen ELSE s.seen END::text
+           CASE WHEN s.follows_device OR d.plain_sql THEN d.seen ELSE coalesce(l.seen, s.seen) END::text
     FROM subscriptions s LEFT JOIN active_devices d ON d.name = s.worker_device_id
+    LEFT JOIN leases l ON l.subscription_id = s.id
     WHERE NOT s.is_temporary) held(device, seen)
 $$;
 
@@ -199,6 +200,7 @@ BEGIN
   SELECT * INTO STRICT settings FROM config;
   UPDATE history SET maintained_at = clock_timestamp();
   PERFORM expire_devices(settings);
+  PERFORM expire_replicas(settings);
   PERFORM rotate_log(settings);
 
   -- No trigger is changed here, as its lock would hold up writers until the caller commits.

@@ -16,7 +16,9 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS 
     find_source, describe_source, live_fingerprint, run_queries, kept_queries, was_rewritten,
     log_was_truncated,
     open_recent_window, open_page, answer_questions, unreadable_images,
-    remove_temp_subscriptions, claim_device,
+    remove_temp_subscriptions, claim_device, report_unattached,
+    renew_leases, store_partitions, claim_partitions, give_up_leases, describe_leases,
+    with_free_partitions, pass_on_leases,
     heartbeat, report_delays, store_positions, release_device, maintain_events_table, status,
     mark_device_active, skip_missed_events, read_plain_page, visible_plain_events,
     match_plain_events, get_events_for_subscriptions}'::text[]

@@ -20,7 +20,8 @@ BEGIN
           p_plain_sql, present_epoch, take_snapshot())
   ON CONFLICT (name) DO UPDATE
   SET holder = coalesce(p_holder, greatest(excluded.holder, d.holder + 1)), state = 'active',
-      plain_sql = p_plain_sql, last_activity_at = clock_timestamp()
+      plain_sql = p_plain_sql, last_activity_at = clock_timestamp(),
+      unattached = CASE WHEN p_holder IS NOT NULL THEN d.unattached END
   RETURNING holder INTO token;
   PERFORM detach_followers(p_device);
   RETURN token;

@@ -99,6 +99,7 @@ ON postg_realtime.subscriptions
 FOR EACH ROW EXECUTE FUNCTION postg_realtime.complete_subscription();
 
 -- A device's permanent subscriptions, or the one called `p_name`, with specs and stored positions.
+-- The device '' has the shared ones.
 CREATE OR REPLACE FUNCTION postg_realtime.permanent_subscriptions(p_device text, p_name text)
 RETURNS TABLE (id text, name text, table_id integer, spec jsonb, written_condition jsonb,
                awaits_initial boolean, epoch bigint, seen pg_snapshot, "position" text)
@@ -109,12 +110,13 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtim
        'condition', s.condition, 'conditions_sql', s.conditions_sql,
        'conditions_params', s.conditions_params, 'fields', s.diff_only_fields,
        'columns', s.columns, 'initial', s.initial, 'role', s.role, 'settings', s.settings,
-       'type', s.type, 'additional_data', s.additional_data - 'inputCondition'))
+       'type', s.type, 'additional_data', s.additional_data - 'inputCondition',
+       'shared', nullif(p_device = '', false), 'partitions', s.partitions))
      WHERE value NOT IN ('null', '{}', '[]')),
     s.written_condition, s.initial AND NOT s.initial_done,
-    CASE WHEN s.follows_device THEN d.epoch ELSE s.epoch END,
-    CASE WHEN s.follows_device THEN d.seen ELSE s.seen END,
-    CASE WHEN s.follows_device THEN d.position ELSE s.position END
+    CASE WHEN s.follows_device THEN d.epoch ELSE coalesce(common.epoch, s.epoch) END,
+    CASE WHEN s.follows_device THEN d.seen ELSE coalesce(common.seen, s.seen) END,
+    CASE WHEN s.follows_device THEN d.position ELSE coalesce(common.position, s.position) END
   FROM (
     SELECT * FROM subscriptions
     WHERE worker_device_id = p_device AND NOT is_temporary AND name = p_name
@@ -123,6 +125,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtim
     WHERE worker_device_id = p_device AND NOT is_temporary AND p_name IS NULL
   ) s
   JOIN tables t ON t.id = s.table_id LEFT JOIN active_devices d ON d.name = s.worker_device_id
+  LEFT JOIN LATERAL (SELECT * FROM common_position(s.id) WHERE p_device = '') common ON true
   ORDER BY s.name
 $$;
 

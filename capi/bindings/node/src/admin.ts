@@ -10,6 +10,8 @@ export interface Status extends JsonObject {
   problems: string[];
   devices: JsonObject[];
   tables: JsonObject[];
+  shared_subscriptions: JsonObject[];
+  unserved_subscriptions: JsonObject[];
 }
 
 /** The loaded library's release. */

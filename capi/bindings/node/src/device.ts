@@ -100,7 +100,7 @@ export class Device implements AsyncDisposable {
     );
   }
 
-  /** This device's permanent subscriptions. Subscribing with one of these specs attaches. */
+  /** This device's permanent subscriptions and the shared ones, as specs to attach with. */
   async listPermanent(): Promise<Spec[]> {
     const text = await this.#handle.use((device) =>
       callAsyncFor(native().deviceListPermanent, device),

@@ -28,6 +28,8 @@ export interface DeviceOptions {
   max_live_bytes?: number;
   /** The highest level at which live queries are served: 1 refresh, 2 narrow, 3 in process. */
   live_level?: 1 | 2 | 3;
+  /** How soon other replicas of a shared subscription take over if this device dies. */
+  lease_timeout_ms?: number;
 }
 
 export interface StreamOptions {

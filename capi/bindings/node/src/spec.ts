@@ -81,6 +81,12 @@ export interface Spec {
   key?: readonly string[];
   /** Also run the query this often: for the clock, and for tables that are not subscribable. */
   refresh_ms?: number;
+  /** With `name`: it belongs to the database, and each change goes to one of its replicas. */
+  shared?: boolean;
+  /** Into how many parts a shared one's rows are split by key. Default: 1. */
+  partitions?: number;
+  /** Another spec under this `name` is replaced, and its position kept. */
+  replace?: boolean;
 }
 
 function refuse(path: string, what: string): never {

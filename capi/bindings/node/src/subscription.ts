@@ -8,14 +8,16 @@ const MATCH_MODES = ['indexed', 'scanned', 'indexed_postgres', 'postgres'] as co
 export type MatchMode = (typeof MATCH_MODES)[number];
 
 export interface SubscriptionStatistics {
-  /** It is `starting` until `ready` has been sent. */
-  state: 'starting' | 'live' | 'behind' | 'paused' | 'ended';
+  /** It is `starting` until `ready` has been sent. A replica with no partition is `standby`. */
+  state: 'starting' | 'live' | 'behind' | 'paused' | 'standby' | 'ended';
   /** What it is waiting for. Empty if there is nothing. */
   delay: string;
   delayed_ms: number;
   unacknowledged_batches: number;
   /** Of a live query: how it follows its own table at best. Empty for a feed. */
   level: 'refresh' | 'narrow' | 'in_process' | '';
+  /** Of a shared subscription: those that this replica holds. */
+  partitions: number[];
 }
 
 /** A table whose changes can alter a live query's result. */
@@ -95,7 +97,14 @@ export class Subscription<Tag = void> implements Disposable {
   /** Whether it is keeping up and, if not, why. */
   statistics(): SubscriptionStatistics {
     if (this.#pointer === null) {
-      return { state: 'ended', delay: '', delayed_ms: 0, unacknowledged_batches: 0, level: '' };
+      return {
+        state: 'ended',
+        delay: '',
+        delayed_ms: 0,
+        unacknowledged_batches: 0,
+        level: '',
+        partitions: [],
+      };
     }
     const text = callFor(native().subscriptionStatistics, this.#pointer);
     return JSON.parse(takeText(text)) as SubscriptionStatistics;

@@ -46,7 +46,7 @@ class Device:
         self._ask(call, "device_remove_subscribable", encode(table))
 
     def list_permanent(self) -> list[Spec]:
-        """This device's permanent subscriptions. Subscribing with one of these specs attaches."""
+        """This device's permanent subscriptions and the shared ones, as specs to attach with."""
         return list(_json.loads(self._ask(call_for_text, "device_list_permanent")))
 
     def create_permanent(self, spec: Spec, device_id: str | None = None) -> None:

@@ -65,6 +65,12 @@ class Spec(_RequiredSpec, total=False):
     include: Mapping[str, Include]
     key: Sequence[str]
     refresh_ms: int
+    #: With a name: it belongs to the database, and each change goes to one of its replicas.
+    shared: bool
+    #: Into how many parts a shared one's rows are split by key. Default: 1.
+    partitions: int
+    #: Another spec under this name is replaced, and its position kept.
+    replace: bool
 
 
 class DeviceOptions(TypedDict, total=False):
@@ -85,6 +91,7 @@ class DeviceOptions(TypedDict, total=False):
     max_live_rows: int
     max_live_bytes: int
     live_level: int
+    lease_timeout_ms: int
 
 
 class StreamOptions(TypedDict, total=False):

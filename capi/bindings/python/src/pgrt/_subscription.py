@@ -12,6 +12,7 @@ _MATCH_MODES = {1: "indexed", 2: "scanned", 3: "indexed_postgres", 4: "postgres"
 
 class SubscriptionStatistics(TypedDict):
     #: starting until ready has been sent, then live, behind or paused, and last ended.
+    #: A replica that holds no partition is standby.
     state: str
     #: What it is waiting for. Empty if there is nothing.
     delay: str
@@ -19,6 +20,8 @@ class SubscriptionStatistics(TypedDict):
     unacknowledged_batches: int
     #: Of a live query: refresh, narrow or in_process. Empty for a feed.
     level: str
+    #: Of a shared subscription: those that this replica holds.
+    partitions: list[int]
 
 
 class Dependency(TypedDict):
@@ -67,7 +70,7 @@ class Subscription:
         """Whether it is keeping up and, if not, why."""
         return cast(SubscriptionStatistics, self._report("subscription_statistics") or {
             "state": "ended", "delay": "", "delayed_ms": 0, "unacknowledged_batches": 0,
-            "level": ""})
+            "level": "", "partitions": []})
 
     def dependencies(self) -> list[Dependency]:
         """The tables that a live query reads. Empty for a feed, and until its spec is accepted."""
