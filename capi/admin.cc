@@ -52,3 +52,13 @@ int32_t pgrt_status(const pgrt_options* options, char** json, pgrt_error** error
     return status.ok() ? capi::StoreText(status->ToJson(), json) : status.status();
   });
 }
+
+int32_t pgrt_status_prometheus(const pgrt_options* options, char** text, pgrt_error** error) {
+  capi::ClearOutput(text);
+  return capi::Guard(error, {{"text", text}}, [&] {
+    const auto device = capi::OptionsAs<pgrt::DeviceOptions>(options);
+    if (!device.ok()) return device.status();
+    const auto status = pgrt::ReadStatus(*device);
+    return status.ok() ? capi::StoreText(status->ToPrometheus(), text) : status.status();
+  });
+}

@@ -87,6 +87,16 @@ const char* pgrt_gap_reason_name(int32_t reason) {
 
 const char* pgrt_op_name(int32_t op) { return capi::NameOf(pgrt::OpName, op); }
 
+int32_t pgrt_position_includes(const char* position, uint64_t txid, int32_t* includes,
+                               pgrt_error** error) {
+  capi::ClearOutput(includes);
+  return capi::Guard(error, {{"position", position}, {"includes", includes}}, [&] {
+    const auto answer = pgrt::PositionIncludes(position, txid);
+    *includes = answer.value_or(false) ? 1 : 0;
+    return answer.status();
+  });
+}
+
 int32_t pgrt_batch_kind(const pgrt_batch* batch) {
   return capi::Access(batch, [&] { return static_cast<int32_t>(batch->batch->kind()); });
 }
@@ -112,6 +122,10 @@ const char* pgrt_batch_warning(const pgrt_batch* batch) {
     return NullIfEmpty(CachedText(*batch, {BatchPart::kWarning, 0, nullptr},
                                   [&] { return batch->batch->warning(); }));
   });
+}
+
+uint64_t pgrt_batch_request(const pgrt_batch* batch) {
+  return capi::Access(batch, [&] { return batch->batch->request(); });
 }
 
 const pgrt_error* pgrt_batch_error(const pgrt_batch* batch) {
@@ -182,6 +196,10 @@ const char* pgrt_item_patch(const pgrt_batch* batch, size_t index) {
 
 const char* pgrt_item_json(const pgrt_batch* batch, size_t index) {
   return LendItemPart(batch, index, BatchPart::kItemJson, &pgrt::Item::ToJson);
+}
+
+const char* pgrt_item_context(const pgrt_batch* batch, size_t index) {
+  return LendItemPart(batch, index, BatchPart::kItemContext, &pgrt::Item::context);
 }
 
 const char* pgrt_item_value(const pgrt_batch* batch, size_t index, const char* column) {

@@ -62,6 +62,12 @@ int32_t pgrt_device_statistics(const pgrt_device* device, char** json, pgrt_erro
                      [&] { return capi::StoreText(device->device->statistics().ToJson(), json); });
 }
 
+int32_t pgrt_device_prometheus(const pgrt_device* device, char** text, pgrt_error** error) {
+  capi::ClearOutput(text);
+  return capi::Guard(error, {{"device", device}, {"text", text}},
+                     [&] { return capi::StoreText(device->device->ToPrometheus(), text); });
+}
+
 int32_t pgrt_device_take_logs(pgrt_device* device, char** json, pgrt_error** error) {
   capi::ClearOutput(json);
   return capi::Guard(error, {{"device", device}, {"json", json}}, [&] {

@@ -62,6 +62,7 @@ struct pgrt_batch {
     kItemRow,
     kItemOld,
     kItemPatch,
+    kItemContext,
     kItemJson,
     kItemValue,
   };

@@ -65,6 +65,16 @@ int32_t pgrt_subscription_statistics(const pgrt_subscription* subscription, char
   });
 }
 
+int32_t pgrt_subscription_mark(pgrt_subscription* subscription, uint64_t* request,
+                               pgrt_error** error) {
+  capi::ClearOutput(request);
+  return capi::Guard(error, {{"subscription", subscription}, {"request", request}}, [&] {
+    const auto number = subscription->subscription.Mark();
+    *request = number.value_or(0);
+    return number.status();
+  });
+}
+
 int32_t pgrt_subscription_set_limit(pgrt_subscription* subscription, int64_t limit,
                                     pgrt_error** error) {
   return capi::Guard(error, {{"subscription", subscription}},

@@ -5,6 +5,7 @@ sql_migrations = files(
   'migrations/004_delays.sql',
   'migrations/005_live_queries.sql',
   'migrations/006_replicas.sql',
+  'migrations/007_context.sql',
 )
 sql_functions = []
 foreach folder : [

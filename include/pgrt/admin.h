@@ -67,6 +67,8 @@ struct PGRT_EXPORT DatabaseStatus {
   bool healthy() const { return problems.empty(); }
   // An object with `healthy` and these members, under their names.
   std::string ToJson() const;
+  // Its figures in Prometheus's text format.
+  std::string ToPrometheus() const;
 
   int64_t schema_version = 0;
   int64_t log_bytes = 0;

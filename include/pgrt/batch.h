@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "pgrt/export.h"
 #include "pgrt/spec.h"
 
@@ -27,7 +28,7 @@ enum class BatchKind : uint8_t {
   kClosed = 4,  // The last batch of a subscription that was cancelled, dropped or shut down.
   kError = 5,   // The last batch of one that failed or was refused.
   kReset = 6,   // Only to a live query: forget your rows. They follow again, as initial rows.
-  kMark = 7,    // No transaction is partly delivered at its position. See the spec's `marks`.
+  kMark = 7,    // No transaction is partly delivered at its position. See `marks` and `Mark`.
 };
 
 enum class GapReason : uint8_t {
@@ -41,6 +42,10 @@ enum class GapReason : uint8_t {
 // The names used in JSON. The text is static and NUL-terminated.
 PGRT_EXPORT std::string_view BatchKindName(BatchKind kind);
 PGRT_EXPORT std::string_view GapReasonName(GapReason reason);
+
+// Whether a position has all of a transaction. `txid` is what `pg_current_xact_id()` gave its
+// writer. Fails for a garbled position, and for a `txid` of zero.
+PGRT_EXPORT absl::StatusOr<bool> PositionIncludes(std::string_view position, uint64_t txid);
 
 // One change, or one initial row. Borrows from its batch. Rows are JSON objects whose values are
 // Postgres's `to_json` text; a part that the op does not carry is the empty string.
@@ -65,6 +70,8 @@ class PGRT_EXPORT Item {
   std::string old() const;
   // The columns that an `update` changed.
   std::string patch() const;
+  // With the spec's `context`: the writer's settings, as a JSON object. Empty for an initial row.
+  std::string context() const;
 
   // The JSON text of one column of `row`, or of `old`, without copying. Lives as long as the batch.
   std::optional<std::string_view> value(std::string_view column) const;
@@ -120,6 +127,9 @@ class PGRT_EXPORT Batch {
   // Of `ready`: a limit on what this subscription can promise. Usually empty. Lives as long as the
   // batch.
   std::string_view warning() const;
+  // Of a `mark` that `Subscription::Mark` asked for: the latest request that it answers, along with
+  // the subscription's earlier ones. Otherwise zero.
+  uint64_t request() const;
 
   size_t size() const;
   // Requires `index < size()`.

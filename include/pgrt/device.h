@@ -52,6 +52,8 @@ class PGRT_EXPORT Device {
   absl::Status DeletePermanent(std::string_view name);
 
   Statistics statistics() const;
+  // The same in Prometheus's text format, with figures for each attached permanent subscription.
+  std::string ToPrometheus() const;
   // The records since the last call, oldest first. The newest 1,000 are kept.
   std::vector<LogRecord> TakeLogs();
 

@@ -37,6 +37,9 @@ struct PGRT_EXPORT SubscriptionStatistics {
   std::string level = {};
   // Of a shared subscription: the partitions that this replica holds, numbered from 0.
   std::vector<int64_t> partitions = {};
+  // The age of the oldest change that has been read for it and not acknowledged. Zero if there is
+  // none.
+  int64_t oldest_unacknowledged_ms = 0;
 };
 
 // A table whose changes can alter a live query's result. A plain value type.
@@ -96,6 +99,9 @@ struct PGRT_EXPORT Statistics {
   int64_t live_refreshes = 0;
   int64_t live_lookups = 0;
   int64_t live_decisions = 0;
+
+  // The highest of its subscriptions'. Unlike `lag_ms`, it grows while a consumer hangs.
+  int64_t oldest_unacknowledged_ms = 0;
 };
 
 enum class LogLevel : uint8_t { kInfo = 1, kWarning = 2, kError = 3 };

@@ -84,6 +84,9 @@ struct PGRT_EXPORT CaptureOptions {
   // column's SQL yields the row's value, as in {{"user_id", "auth.uid()"}}. Spares live queries
   // work. From trusted code only.
   std::map<std::string, std::string> concerns = {};
+  // Settings of the writer to capture with each change, such as "app.user_id". Whoever may
+  // subscribe to the table can ask for them.
+  std::vector<std::string> context = {};
 };
 
 }  // namespace pgrt

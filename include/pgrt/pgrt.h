@@ -93,6 +93,9 @@ PGRT_EXPORT const char* pgrt_install_script(void);
 PGRT_EXPORT int32_t pgrt_maintain(const pgrt_options* options, pgrt_error** error);
 /* Stores an object with devices, tables, the log's size, `problems` and `healthy`. */
 PGRT_EXPORT int32_t pgrt_status(const pgrt_options* options, char** json, pgrt_error** error);
+/* Stores its figures in Prometheus's text format. Since 1.1. */
+PGRT_EXPORT int32_t pgrt_status_prometheus(const pgrt_options* options, char** text,
+                                           pgrt_error** error);
 
 /* ---- Devices ---- */
 
@@ -119,8 +122,13 @@ PGRT_EXPORT int32_t pgrt_device_delete_permanent(pgrt_device* device, const char
                                                  pgrt_error** error);
 
 /* Stores an object of gauges and counters. Since 1.1 it also has `delays`, an array of
- * {cause, subscriptions, for_ms}, and the `live_` figures. Does not wait for the database. */
+ * {cause, subscriptions, for_ms}, `oldest_unacknowledged_ms` and the `live_` figures. Does not wait
+ * for the database. */
 PGRT_EXPORT int32_t pgrt_device_statistics(const pgrt_device* device, char** json,
+                                           pgrt_error** error);
+/* Stores the same in Prometheus's text format, with figures for each attached permanent
+ * subscription. Since 1.1. */
+PGRT_EXPORT int32_t pgrt_device_prometheus(const pgrt_device* device, char** text,
                                            pgrt_error** error);
 /* Stores an array of the {time, level, message} records since the last call. */
 PGRT_EXPORT int32_t pgrt_device_take_logs(pgrt_device* device, char** json, pgrt_error** error);
@@ -214,6 +222,12 @@ PGRT_EXPORT int32_t pgrt_subscription_match_mode(const pgrt_subscription* subscr
  * is "refresh", "narrow" or "in_process", and a feed's is "". Since 1.1. */
 PGRT_EXPORT int32_t pgrt_subscription_statistics(const pgrt_subscription* subscription, char** json,
                                                  pgrt_error** error);
+/* Asks for a `mark` that follows all that committed before this call, even if nothing matched, and
+ * stores the request's number, which grows with each call. The answer is the first batch whose
+ * pgrt_batch_request() is at least that. For a shared subscription, or one that has ended, it is
+ * PGRT_FAILED_PRECONDITION. Since 1.1. */
+PGRT_EXPORT int32_t pgrt_subscription_mark(pgrt_subscription* subscription, uint64_t* request,
+                                           pgrt_error** error);
 /* Changes the `limit` of a live query with `order_by`, which is sent only the difference. For any
  * other subscription, or one that has ended, it is PGRT_FAILED_PRECONDITION. Since 1.1. */
 PGRT_EXPORT int32_t pgrt_subscription_set_limit(pgrt_subscription* subscription, int64_t limit,
@@ -233,7 +247,7 @@ PGRT_EXPORT void pgrt_subscription_free(pgrt_subscription* subscription);
 #define PGRT_BATCH_GAP 3
 #define PGRT_BATCH_CLOSED 4
 #define PGRT_BATCH_ERROR 5
-/* Since 1.1, and only for specs that are live queries, or have `marks`. */
+/* Since 1.1, and only for live queries, and for those who ask for marks. */
 #define PGRT_BATCH_RESET 6
 #define PGRT_BATCH_MARK 7
 
@@ -255,6 +269,11 @@ PGRT_EXPORT const char* pgrt_batch_kind_name(int32_t kind);
 PGRT_EXPORT const char* pgrt_gap_reason_name(int32_t reason);
 PGRT_EXPORT const char* pgrt_op_name(int32_t op);
 
+/* Stores 1 if a position has all of a transaction, and otherwise 0. `txid` is what
+ * pg_current_xact_id() gave its writer. Since 1.1. */
+PGRT_EXPORT int32_t pgrt_position_includes(const char* position, uint64_t txid, int32_t* includes,
+                                           pgrt_error** error);
+
 PGRT_EXPORT int32_t pgrt_batch_kind(const pgrt_batch* batch);
 PGRT_EXPORT uint64_t pgrt_batch_tag(const pgrt_batch* batch);
 PGRT_EXPORT const char* pgrt_batch_subscription(const pgrt_batch* batch);
@@ -264,6 +283,9 @@ PGRT_EXPORT const char* pgrt_batch_position(const pgrt_batch* batch);
 PGRT_EXPORT int32_t pgrt_batch_gap_reason(const pgrt_batch* batch);
 /* Of `ready`: a limit on what this subscription can promise. Usually NULL. Since 1.1. */
 PGRT_EXPORT const char* pgrt_batch_warning(const pgrt_batch* batch);
+/* Of a `mark` that pgrt_subscription_mark() asked for: the latest request that it answers, along
+ * with the subscription's earlier ones. Otherwise 0. Since 1.1. */
+PGRT_EXPORT uint64_t pgrt_batch_request(const pgrt_batch* batch);
 /* Lends the cause of an `error` batch. NULL for another kind. */
 PGRT_EXPORT const pgrt_error* pgrt_batch_error(const pgrt_batch* batch);
 /* The whole batch as one line of JSON. `size` may be NULL. */
@@ -287,6 +309,9 @@ PGRT_EXPORT const char* pgrt_item_key(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_row(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_old(const pgrt_batch* batch, size_t index);
 PGRT_EXPORT const char* pgrt_item_patch(const pgrt_batch* batch, size_t index);
+/* The writer's settings, as a JSON object. NULL without the spec's `context`, and for an initial
+ * row. Since 1.1. */
+PGRT_EXPORT const char* pgrt_item_context(const pgrt_batch* batch, size_t index);
 /* The JSON text of one column of the row, or of the old row, or NULL if it is absent. */
 PGRT_EXPORT const char* pgrt_item_value(const pgrt_batch* batch, size_t index, const char* column);
 PGRT_EXPORT const char* pgrt_item_old_value(const pgrt_batch* batch, size_t index,

@@ -86,6 +86,9 @@ struct PGRT_EXPORT SubscriptionSpec {
   int64_t partitions = 0;
   // With `name`: another spec under that name is replaced, and its position kept.
   bool replace = false;
+
+  // Give each change of a feed its writer's settings. See `CaptureOptions::context`.
+  bool context = false;
 };
 
 }  // namespace pgrt

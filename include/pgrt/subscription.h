@@ -49,6 +49,11 @@ class PGRT_EXPORT Subscription {
   // Does nothing if it has ended.
   absl::Status Cancel();
 
+  // Asks for a `mark` that follows all that committed before this call, even if nothing matched.
+  // Returns the request's number, which grows with each call. The answer is the first batch whose
+  // `request()` is at least that. Fails for a shared subscription, and for one that has ended.
+  absl::StatusOr<uint64_t> Mark();
+
   // Changes a live query's `limit`. Only the difference is sent.
   absl::Status SetLimit(int64_t limit);
 

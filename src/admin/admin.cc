@@ -19,12 +19,13 @@ struct AdminSession {
   Connection connection;
 };
 
-absl::StatusOr<Result> RunOnInstalled(DeviceOptions options, const char* sql) {
+absl::StatusOr<Result> RunOnInstalled(DeviceOptions options, const char* sql,
+                                      std::string_view grant) {
   PGRT_RETURN_IF_ERROR(ValidateOptions(options));
   options.install = false;
   options.subscribable_roles.clear();
   AdminSession session(options);
-  PGRT_RETURN_IF_ERROR(PrepareServer(session.connection, options).status());
+  PGRT_RETURN_IF_ERROR(PrepareServer(session.connection, options, grant).status());
   return session.connection.Write(sql);
 }
 
@@ -77,14 +78,16 @@ absl::Status Uninstall(const DeviceOptions& options) {
 }
 
 absl::Status Maintain(const DeviceOptions& options) {
-  return internal::RunOnInstalled(options, "SELECT postg_realtime.maintain_events_table()")
+  return internal::RunOnInstalled(options, "SELECT postg_realtime.maintain_events_table()",
+                                  "grant_device")
       .status();
 }
 
 absl::StatusOr<DatabaseStatus> ReadStatus(const DeviceOptions& options) {
   using internal::Json;
-  PGRT_ASSIGN_OR_RETURN(const internal::Result result,
-                        internal::RunOnInstalled(options, "SELECT postg_realtime.status()"));
+  PGRT_ASSIGN_OR_RETURN(
+      const internal::Result result,
+      internal::RunOnInstalled(options, "SELECT postg_realtime.status()", "grant_monitor"));
   PGRT_ASSIGN_OR_RETURN(const Json json, Json::Parse(result.Text(0, 0)));
   DatabaseStatus status{
       .schema_version = json["schema_version"].integer(),
@@ -103,6 +106,7 @@ absl::StatusOr<DatabaseStatus> ReadStatus(const DeviceOptions& options) {
         {table["table"].text,
          {table["row_filter"].text, table["columns"].strings(),
           table["capture_replicated"].is_true(), table["check_rls"].is_true()}});
+    status.tables.back().capture.context = table["context"].strings();
     for (const Json& concern : table["concerns"].items) {
       status.tables.back().capture.concerns[concern.key] = concern.text;
     }
@@ -145,6 +149,8 @@ std::string DatabaseStatus::ToJson() const {
             .Bool("check_rls", capture.check_rls)
             .Raw("concerns",
                  capture.concerns.empty() ? "null" : internal::JsonStringMap(capture.concerns))
+            .Raw("context",
+                 capture.context.empty() ? "null" : internal::JsonStrings(capture.context))
             .Finish();
     return JsonObject().String("table", table.table).Raw("capture", capture_json).Finish();
   };

@@ -89,7 +89,8 @@ absl::StatusOr<Server> InspectServer(Connection& connection) {
   return server;
 }
 
-absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions& options) {
+absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions& options,
+                                     std::string_view grant) {
   PGRT_ASSIGN_OR_RETURN(Server server, InspectServer(connection));
   if (!server.installed && !options.install) {
     return absl::FailedPreconditionError(
@@ -99,9 +100,8 @@ absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions
       options.install ? RunInstallScript(connection) : CheckVersion(connection);
   if (!server.installed) PGRT_RETURN_IF_ERROR(suitable);
   PGRT_RETURN_IF_ERROR(ExplainDenial(
-      suitable,
-      Cat("as the schema's owner, run pgrt install and SELECT postg_realtime.grant_device('",
-          server.login_role, "')")));
+      suitable, Cat("as the schema's owner, run pgrt install and SELECT postg_realtime.", grant,
+                    "('", server.login_role, "')")));
   // A stray privilege must not pass for a grant.
   if (!options.install && !options.subscribable_roles.empty()) {
     PGRT_RETURN_IF_ERROR(connection.Write("SELECT postg_realtime.repair_installation()").status());

@@ -25,7 +25,9 @@ absl::StatusOr<Server> InspectServer(Connection& connection);
 
 // Also makes sure that the schema suits this release, installing it if `options.install` allows,
 // and grants to `options.subscribable_roles`.
-absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions& options);
+// `grant` is the SQL function to recommend to a role that is denied.
+absl::StatusOr<Server> PrepareServer(Connection& connection, const DeviceOptions& options,
+                                     std::string_view grant = "grant_device");
 
 }  // namespace pgrt::internal
 

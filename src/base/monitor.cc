@@ -22,6 +22,7 @@ std::string SubscriptionStatistics::ToJson() const {
       .String("delay", delay)
       .Integer("delayed_ms", delayed_ms)
       .Integer("unacknowledged_batches", unacknowledged_batches)
+      .Integer("oldest_unacknowledged_ms", oldest_unacknowledged_ms)
       .String("level", level)
       .Raw("partitions", internal::Cat("[", internal::Join(partitions, ","), "]"))
       .Finish();
@@ -39,6 +40,7 @@ std::string Statistics::ToJson() const {
   return internal::JsonObject()
       .Bool("connected", connected)
       .Integer("lag_ms", lag_ms)
+      .Integer("oldest_unacknowledged_ms", oldest_unacknowledged_ms)
       .Integer("subscriptions", subscriptions)
       .Integer("subscriptions_behind", subscriptions_behind)
       .Integer("queued_batches", queued_batches)

@@ -61,6 +61,8 @@ struct Table {
   std::string row_filter;
   // Whether every column that an image may hold is offered, future ones too.
   bool offers_all = true;
+  // Whether settings of the writer are captured with each change.
+  bool captures_context = false;
   // Empty if there is none, or if any of it is withheld.
   std::vector<std::string> key;
   std::vector<Column> columns;

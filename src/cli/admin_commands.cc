@@ -59,7 +59,8 @@ std::string DescribeDevices(const std::vector<DatabaseStatus::DeviceRow>& device
 
 std::string DescribeTables(const std::vector<DatabaseStatus::TableRow>& tables) {
   if (tables.empty()) return "No subscribable tables.\n";
-  TableCells rows = {{"TABLE", "COLUMNS", "CHECK RLS", "REPLICATED", "CONCERNS", "ROW FILTER"}};
+  TableCells rows = {
+      {"TABLE", "COLUMNS", "CHECK RLS", "REPLICATED", "CONCERNS", "CONTEXT", "ROW FILTER"}};
   for (const auto& table : tables) {
     const CaptureOptions& capture = table.capture;
     std::vector<std::string> concerns;
@@ -69,6 +70,7 @@ std::string DescribeTables(const std::vector<DatabaseStatus::TableRow>& tables) 
                     capture.columns.empty() ? "all" : absl::StrJoin(capture.columns, ","),
                     capture.check_rls ? "yes" : "no", capture.capture_replicated ? "yes" : "no",
                     concerns.empty() ? "none" : absl::StrJoin(concerns, ","),
+                    capture.context.empty() ? "none" : absl::StrJoin(capture.context, ","),
                     capture.row_filter.empty() ? "none" : capture.row_filter});
   }
   return AlignColumns(std::move(rows));
@@ -135,6 +137,7 @@ Outcome RunSql(const Invocation& /*invocation*/) {
 Outcome RunStatus(const Invocation& invocation) {
   const auto status = ReadStatus(invocation.device);
   if (!status.ok()) return status.status();
+  if (invocation.prometheus) return Finish(status->ToPrometheus());
   // Escaped characters can stand only inside strings, so the JSON means the same.
   return Finish(invocation.json ? Printable(status->ToJson()) + '\n' : DescribeStatus(*status),
                 status->healthy() ? ExitCode::kSuccess : ExitCode::kUnhealthy);

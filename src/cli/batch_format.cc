@@ -59,8 +59,10 @@ std::string ReadableLines(const Batch& batch, const SpecInput& input,
   if (batch.kind() == BatchKind::kEvents) {
     std::string lines;
     for (const Item item : batch) {
-      lines += ReadableLine(absl::FromUnixMicros(item.time_micros()), batch.tag(),
-                            OpName(item.op()), DescribeItem(item));
+      const std::string context = item.context();
+      lines +=
+          ReadableLine(absl::FromUnixMicros(item.time_micros()), batch.tag(), OpName(item.op()),
+                       absl::StrCat(DescribeItem(item), context.empty() ? "" : " by ", context));
     }
     return lines;
   }

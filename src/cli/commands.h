@@ -19,6 +19,7 @@ Outcome RunSql(const Invocation& invocation);
 Outcome RunStatus(const Invocation& invocation);
 Outcome RunMaintain(const Invocation& invocation);
 Outcome RunWatch(const Invocation& invocation);
+Outcome RunIncludes(const Invocation& invocation);
 
 // Prints a command's result. A reader that left early, such as `head`, is no failure.
 Outcome Finish(std::string_view output, ExitCode code = ExitCode::kSuccess);

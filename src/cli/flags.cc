@@ -17,6 +17,10 @@ ABSL_FLAG(std::string, specs, "", "file with one SPEC on each line, or - for sta
 ABSL_FLAG(bool, json, false, "print JSON, even on a terminal");
 ABSL_FLAG(bool, text, false, "print readable lines, even when piped");
 ABSL_FLAG(bool, explain, false, "with `ready`, print a live query's level and the tables it reads");
+ABSL_FLAG(bool, until_mark, false, "exit once all that had committed at the start is printed");
+ABSL_FLAG(bool, prometheus, false, "print Prometheus's text format, and exit with 0 if that works");
+ABSL_FLAG(std::string, prometheus_file, "",
+          "keep the device's figures in this file, for Prometheus");
 ABSL_FLAG(bool, install, pgrt::DeviceOptions{}.install, "install or upgrade the schema if need be");
 ABSL_FLAG(bool, maintain, pgrt::DeviceOptions{}.maintain, "rotate the log and remove dead devices");
 ABSL_FLAG(int64_t, network_timeout_ms, pgrt::DeviceOptions{}.network_timeout_ms,
@@ -79,6 +83,9 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
     {"json", FlagTarget::kCommand, "status watch"},
     {"text", FlagTarget::kCommand, "watch"},
     {"explain", FlagTarget::kCommand, "watch"},
+    {"until_mark", FlagTarget::kCommand, "watch"},
+    {"prometheus", FlagTarget::kCommand, "status"},
+    {"prometheus_file", FlagTarget::kCommand, "watch"},
     {"install", FlagTarget::kDevice, "watch"},
     {"maintain", FlagTarget::kDevice, "watch"},
     {"network_timeout_ms", FlagTarget::kDevice, kConnectingCommands},
@@ -104,6 +111,9 @@ absl::StatusOr<Invocation> ReadFlags(std::string_view command) {
   Invocation invocation{.json = absl::GetFlag(FLAGS_json),
                         .text = absl::GetFlag(FLAGS_text),
                         .explain = absl::GetFlag(FLAGS_explain),
+                        .until_mark = absl::GetFlag(FLAGS_until_mark),
+                        .prometheus = absl::GetFlag(FLAGS_prometheus),
+                        .prometheus_file = absl::GetFlag(FLAGS_prometheus_file),
                         .specs_file = absl::GetFlag(FLAGS_specs)};
   invocation.device.device_id = absl::GetFlag(FLAGS_device);
   for (const FlagUse& use : kFlagUses) {
@@ -120,6 +130,9 @@ absl::StatusOr<Invocation> ReadFlags(std::string_view command) {
   }
   if (invocation.json && invocation.text) {
     return absl::InvalidArgumentError("give --json or --text, not both");
+  }
+  if (invocation.json && invocation.prometheus) {
+    return absl::InvalidArgumentError("give --json or --prometheus, not both");
   }
   return invocation;
 }

@@ -17,6 +17,9 @@ struct Invocation {
   bool json = false;
   bool text = false;
   bool explain = false;
+  bool until_mark = false;
+  bool prometheus = false;
+  std::string prometheus_file = {};
   std::string specs_file = {};
   std::vector<std::string> arguments = {};
 };

@@ -45,6 +45,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"status", RunStatus, "Show devices, lag, tables and problems; exit with 2 if unhealthy"},
     {"maintain", RunMaintain, "Rotate the log and remove dead devices, once"},
     {"watch", RunWatch, "Print changes as they commit", " SPEC...", kWatchDetails},
+    {"includes", RunIncludes, "Print whether a position has all of a transaction",
+     " POSITION TXID"},
 });
 
 const Command* FindCommand(std::string_view name) {

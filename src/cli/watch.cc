@@ -1,6 +1,8 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "commands.h"
 #include "output.h"
 #include "pgrt/device.h"
+#include "prometheus_file.h"
 #include "signals.h"
 #include "spec_input.h"
 
@@ -38,15 +41,15 @@ class Watcher {
     if (const absl::Status status = Open(); !status.ok()) return status;
     const StopSignals signals(*stream_);
     absl::Status status = Subscribe();
-    while (status.ok() && running_ > 0 && !StopRequested()) status = PrintArrivals();
-    const bool all_ended = running_ == 0;
+    while (status.ok() && !IsDone() && !StopRequested()) status = PrintArrivals();
+    const bool done = IsDone();
     const absl::Status closed = device_->Close();
     if (status.ok()) status = PrintLastBatches();
     ReportLogs();
 
     if (!closed.ok()) return closed;
     if (!status.ok() && !absl::IsCancelled(status)) return status;
-    return all_ended && any_failed_ ? ExitCode::kFailure : ExitCode::kSuccess;
+    return done && any_failed_ ? ExitCode::kFailure : ExitCode::kSuccess;
   }
 
  private:
@@ -57,8 +60,11 @@ class Watcher {
     auto stream = device_->OpenStream(invocation_.stream);
     if (!stream.ok()) return stream.status();
     stream_ = *std::move(stream);
-    return absl::OkStatus();
+    if (invocation_.prometheus_file.empty()) return absl::OkStatus();
+    return prometheus_file_.emplace(*device_, invocation_.prometheus_file).Start();
   }
+
+  bool IsDone() const { return invocation_.until_mark ? awaiting_mark_.empty() : running_ == 0; }
 
   absl::Status Subscribe() {
     subscriptions_.resize(inputs_.size());
@@ -70,11 +76,18 @@ class Watcher {
         // Under a random id it would hold back the log, and no later run could attach to it.
         Refuse(number, absl::InvalidArgumentError("a spec with a name is permanent, so give "
                                                   "--device a stable id, or make it shared"));
+      } else if (spec->shared && invocation_.until_mark) {
+        Refuse(number, absl::InvalidArgumentError("--until_mark cannot wait for a shared spec, as "
+                                                  "a change may go to another replica"));
       } else {
         auto subscription = stream_->SubscribeAsync(*spec, number);
         if (!subscription.ok()) return subscription.status();
         subscriptions_[number - 1] = *std::move(subscription);
         ++running_;
+        if (!invocation_.until_mark) continue;
+        awaiting_mark_.insert(number);
+        // It fails only if the subscription has ended, which the stream reports.
+        subscriptions_[number - 1].Mark().IgnoreError();
       }
     }
     return Flush();
@@ -122,6 +135,7 @@ class Watcher {
       unwritten_ += ReadableLines(batch, inputs_[batch.tag() - 1], explanation);
     }
     if (EndsSubscription(batch)) --running_;
+    if (EndsSubscription(batch) || batch.request() != 0) awaiting_mark_.erase(batch.tag());
     if (batch.kind() == BatchKind::kError) NoteFailure(batch.tag(), batch.error());
   }
 
@@ -161,9 +175,12 @@ class Watcher {
 
   std::unique_ptr<Device> device_;
   std::unique_ptr<EventStream> stream_;
+  std::optional<PrometheusFile> prometheus_file_;
   // One for each input. That of a refused one is empty.
   std::vector<Subscription> subscriptions_;
   size_t running_ = 0;
+  // With --until_mark: the numbers of the specs that have yet to get it.
+  std::set<size_t> awaiting_mark_;
   bool any_failed_ = false;
   std::string unwritten_;
   std::vector<Batch> unacknowledged_;

@@ -63,12 +63,19 @@ class ItemView {
     out += out.size() > start ? "}" : (shape.has_one_row ? "{}" : "null");
   }
 
+  // Empty if the item has none. A change from before any was captured has no settings.
+  std::string_view context() const {
+    if (!shape.context || op == Op::kInitial) return {};
+    return event.context != nullptr ? std::string_view(*event.context) : "{}";
+  }
+
   void AppendJson(std::string& out) const {
     Append(out, "{\"id\":\"", event.PublicId(), "\",\"op\":\"", OpName(op), "\",\"table\":");
     AppendJsonString(out, shape.table->name);
     if (event.xid != 0) Append(out, ",\"txid\":\"", event.xid, "\"");
     Append(out, ",\"time\":\"", FormatMicros(event.time_micros), "\"");
     if (place) Append(out, ",\"index\":", *place);
+    if (!context().empty()) Append(out, ",\"context\":", context());
     if (row() != nullptr) {
       AppendKey(out += ",\"key\":");
       AppendRow(out += ",\"row\":", *row());
@@ -120,6 +127,13 @@ std::string_view GapReasonName(GapReason reason) {
   return kNames[index < std::size(kNames) ? index : 0];
 }
 
+absl::StatusOr<bool> PositionIncludes(std::string_view position, uint64_t txid) {
+  if (txid == 0)
+    return internal::Invalid("txid must be 1 or more, as pg_current_xact_id() gives it");
+  PGRT_ASSIGN_OR_RETURN(const internal::Position decoded, internal::Position::Decode(position));
+  return decoded.base.Sees(txid);
+}
+
 Op Item::op() const { return payload_->items[index_].op; }
 std::string Item::id() const { return ItemView(*payload_, index_).event.PublicId(); }
 std::string_view Item::table() const { return payload_->shape->table->name; }
@@ -155,6 +169,8 @@ std::string Item::patch() const {
   return json;
 }
 
+std::string Item::context() const { return std::string(ItemView(*payload_, index_).context()); }
+
 std::optional<std::string_view> Item::value(std::string_view column) const {
   const ItemView view(*payload_, index_);
   return view.Value(view.row(), column);
@@ -182,6 +198,7 @@ absl::Status Batch::error() const { return payload_->error; }
 std::string_view Batch::warning() const {
   return payload_->warning ? std::string_view(*payload_->warning) : "";
 }
+uint64_t Batch::request() const { return payload_->request; }
 size_t Batch::size() const { return payload_->items.size(); }
 
 std::string Batch::ToJson() const {
@@ -191,6 +208,7 @@ std::string Batch::ToJson() const {
   Append(json, ",\"kind\":\"", BatchKindName(kind()), "\"");
   if (payload_->position) Append(json, ",\"position\":\"", position(), "\"");
   if (kind() == BatchKind::kGap) Append(json, ",\"reason\":\"", GapReasonName(reason()), "\"");
+  if (request() != 0) Append(json, ",\"request\":", request());
   if (!warning().empty()) Append(json, ",\"warning\":", internal::JsonString(warning()));
   if (kind() == BatchKind::kError) {
     const absl::Status& cause = payload_->error;

@@ -59,12 +59,43 @@ uint64_t Ledger::SendLast(const PositionRef& cursor, bool drop_outstanding) {
   return ++sent_;
 }
 
-void Ledger::Acknowledge(uint64_t batch, const PositionRef& position) {
+void Ledger::NoteQueued(int64_t changed_at) {
+  if (changed_at <= 0) {
+    if (trailing_signals_ < UINT8_MAX) ++trailing_signals_;
+    return;
+  }
+  trailing_signals_ = 0;
+  if (oldest_ms_ == 0) oldest_ms_ = changed_at / 1000;
+}
+
+void Ledger::NoteTaken(uint64_t batch, int64_t changed_at) {
+  // What a live query is sent after a rejection is newer than the change that it makes up for.
+  if (changed_at > 0 && batch == settled_ + 1 && rejections_ == 0) oldest_ms_ = changed_at / 1000;
+}
+
+void Ledger::NoteNoRoom(int64_t changed_at) {
+  if (changed_at <= 0) return;
+  lacks_room_ = true;
+  if (oldest_ms_ == 0) oldest_ms_ = changed_at / 1000;
+}
+
+void Ledger::NoteServedAgain() {
+  lacks_room_ = false;
+  ForgetSettledChanges();
+}
+
+void Ledger::ForgetSettledChanges() {
+  if (unacknowledged() <= trailing_signals_ && rejections_ == 0 && !lacks_room_) oldest_ms_ = 0;
+}
+
+void Ledger::Acknowledge(uint64_t batch, const PositionRef& position, int64_t changed_at) {
   if (batch <= settled_) return;
   settled_ = batch;
   rejections_ = 0;
   if (loose_gap_ <= batch) loose_gap_ = 0;
   if (position) acknowledged_ = position;
+  if (changed_at > 0) oldest_ms_ = changed_at / 1000;
+  ForgetSettledChanges();
 }
 
 Ledger::Rejection Ledger::Reject(uint64_t batch, BatchKind kind, const PositionRef& position,
@@ -96,6 +127,8 @@ void Ledger::Rewind() {
 void Ledger::Restart(const PositionRef& position) {
   DropOutstanding();
   skip_through_ = acknowledged_ = position;
+  lacks_room_ = false;
+  oldest_ms_ = 0;
 }
 
 }  // namespace pgrt::internal

@@ -39,6 +39,11 @@ class Ledger {
   // Whether a rejection dropped a gap that the log will not bring back.
   bool owes_gap() const { return loose_gap_ != 0 && IsDropped(loose_gap_); }
 
+  // When the oldest change was written that it has not acknowledged, in microseconds since 1970 and
+  // to the millisecond. Zero if there is none. Only one time is kept, so while the batch after an
+  // acknowledged one is outstanding, this may be that acknowledged one's.
+  int64_t oldest_change() const { return ended_ ? 0 : static_cast<int64_t>(oldest_ms_) * 1000; }
+
   // After everything acknowledged. Null until there is such a position. `cursor` is where the
   // cursor is that it follows, or null.
   PositionRef Acknowledged(const PositionRef& cursor) const;
@@ -56,8 +61,16 @@ class Ledger {
   uint64_t SendMark(const PositionRef& cursor);
   uint64_t SendLast(const PositionRef& cursor, bool drop_outstanding);
 
-  // `position` is the batch's, and may be null.
-  void Acknowledge(uint64_t batch, const PositionRef& position);
+  // These keep `oldest_change`. `changed_at` is as in `Payload`. Call the first for each batch that
+  // has been numbered, and the second when the consumer is handed one.
+  void NoteQueued(int64_t changed_at);
+  void NoteTaken(uint64_t batch, int64_t changed_at);
+  // A change found no room in the queue. It counts until the subscription is served again.
+  void NoteNoRoom(int64_t changed_at);
+  void NoteServedAgain();
+
+  // `position` and `changed_at` are the batch's. The first may be null.
+  void Acknowledge(uint64_t batch, const PositionRef& position, int64_t changed_at = 0);
   // One that `can_start_over` needs no position to go back to.
   Rejection Reject(uint64_t batch, BatchKind kind, const PositionRef& position,
                    bool can_start_over = false);
@@ -72,6 +85,7 @@ class Ledger {
 
  private:
   void DropOutstanding() { settled_ = dropped_through_ = sent_; }
+  void ForgetSettledChanges();
 
   PositionRef skip_through_;
   // Where it is while batches are outstanding.
@@ -83,8 +97,13 @@ class Ledger {
   // An unacknowledged gap that reading the log again would not bring back.
   uint64_t loose_gap_ = 0;
   uint8_t rejections_ = 0;
-  bool rewinding_ = false;
-  bool ended_ = false;
+  // How many of the last batches in a row stand for no change, as marks do.
+  uint8_t trailing_signals_ = 0;
+  // These fill up the word, as every subscription has a ledger.
+  bool rewinding_ : 1 = false;
+  bool ended_ : 1 = false;
+  bool lacks_room_ : 1 = false;
+  uint64_t oldest_ms_ : 45 = 0;
 };
 
 }  // namespace pgrt::internal

@@ -1,6 +1,7 @@
 #ifndef PGRT_DELIVER_MEMBER_H_
 #define PGRT_DELIVER_MEMBER_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -95,6 +96,8 @@ struct Hub {
   Inbox<MemberRef> changed_queries;
   // The lease keeper waits here.
   Inbox<int> changed_replicas;
+  // The streams on which `Mark` has been called: for a feed, and for a live query.
+  std::array<Inbox<std::weak_ptr<Stream>>, 2> asking_for_marks;
   Monitor monitor;
 };
 

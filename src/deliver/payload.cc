@@ -52,6 +52,7 @@ PayloadRef MakeInitial(PageRef page, ShapeRef shape) {
   }
   initial->page = std::move(page);
   initial->shape = std::move(shape);
+  initial->changed_at = WallMicros();
   return initial;
 }
 
@@ -75,6 +76,8 @@ std::span<const PayloadRef> PayloadBuilder::Build(const ShapeRef& shape, const A
       open = std::make_shared<Payload>();
       open->kind = op ? BatchKind::kEvents : BatchKind::kGap;
       open->reason = gap;
+      // The server's clock may be ahead of ours.
+      open->changed_at = std::min(event.time_micros, now_);
       if (op) {
         open->page = stretch_.page;
         open->shape = shape;

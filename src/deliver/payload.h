@@ -34,6 +34,10 @@ struct Payload {
   std::unique_ptr<const std::vector<uint32_t>> places = {};
   // Of `ready`, if it has one.
   std::unique_ptr<const std::string> warning = {};
+  // When its first change was written, in microseconds since 1970. Zero if it stands for none.
+  int64_t changed_at = 0;
+  // Of a `mark` that was asked for: the latest request that it answers.
+  uint64_t request = 0;
 };
 
 using PayloadRef = std::shared_ptr<const Payload>;
@@ -64,6 +68,7 @@ class PayloadBuilder {
  private:
   const Stretch& stretch_;
   const PositionRef end_;
+  const int64_t now_ = WallMicros();
   std::vector<PayloadRef> built_;
 };
 

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "base/pipe.h"
 #include "deliver/batch_queue.h"
+#include "deliver/mark_requests.h"
 #include "deliver/member.h"
 #include "deliver/replica.h"
 #include "pgrt/options.h"
@@ -64,7 +65,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Why it waits while it follows no cursor. Null if it does not, or only briefly.
   void SetHoldup(const Member& member, HoldupRef holdup);
   SubscriptionStatistics StatisticsOf(const Member& member) const;
-  void AddTo(Statistics& statistics) const;
+  void AddTo(Statistics& statistics);
   // Adds those who follow no cursor and have a holdup.
   void AddTo(HoldupTally& tally) const;
 
@@ -97,6 +98,13 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void Restart(Member& member, const PositionRef& position);
   // Sends a gap and moves it to `position`, or leaves it where it is for null.
   void SendGap(Member& member, GapReason reason, PositionRef position);
+
+  // ---- Marks on request: stream_marks.cc. See `MarkDesk`. ----
+
+  absl::StatusOr<uint64_t> RequestMark(Member& member);
+  // Sends the marks that are due to its feeds, or to its live queries. False if none of those has a
+  // request left.
+  bool AnswerMarkRequests(bool live, const PositionRef& read, Clock::time_point read_at);
 
   // ---- Live queries: stream_queries.cc. ----
 
@@ -132,6 +140,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
     int64_t limit = 0;
     bool ordered = false;
     std::shared_ptr<const QueryReport> report = {};
+    // It has rejected a batch, so its consumer's rows are unknown until it is sent them anew.
+    bool starts_over = false;
+  };
+
+  // The last `mark` that a member was sent on request.
+  struct SentAnswer {
+    uint64_t request = 0;
+    uint64_t batch = 0;
   };
 
   Stream(const StreamOptions& options, std::shared_ptr<Hub> hub)
@@ -164,9 +180,25 @@ class Stream : public std::enable_shared_from_this<Stream> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteChangedWishes(const Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  // The earliest of its members' `Ledger::oldest_change`. It lets go of the lock now and then.
+  int64_t FindOldestChange() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  void AddMarkRequest(Member& member, uint64_t request, Clock::time_point made_at)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether its consumer will be at its position once it has taken what is queued.
+  bool IsServed(const Member& member) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // False if none is due.
+  bool SendAnswer(Member& member, MarkRequests& requests, const Position& sent)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // A busy feed may be at a window's end only for the moment before its next batch.
+  void AnswerBefore(const Parcel& parcel, const PositionRef& from)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Call when batches have been acknowledged or dropped. A dropped answer is owed again.
+  void ReviewAnswer(Member& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   void SendGapLocked(Member& member, GapReason reason, PositionRef position)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Push(const Member& member, PayloadRef payload, uint64_t number)
+  void Push(Member& member, PayloadRef payload, uint64_t number)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Call after pushing.
   void Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -212,6 +244,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
   absl::flat_hash_map<const Member*, HoldupRef> holdups_ ABSL_GUARDED_BY(mutex_);
   // Apart from the members, so that feeds do not pay for it.
   absl::flat_hash_map<const Member*, QueryState> queries_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Member*, MarkRequests> mark_requests_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<const Member*, SentAnswer> unsettled_answers_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_mark_request_ ABSL_GUARDED_BY(mutex_) = 0;
+  // What `FindOldestChange` last found, and until when that will do.
+  int64_t oldest_change_ ABSL_GUARDED_BY(mutex_) = 0;
+  Clock::time_point oldest_change_until_ ABSL_GUARDED_BY(mutex_);
   absl::Status final_ ABSL_GUARDED_BY(mutex_);
 };
 

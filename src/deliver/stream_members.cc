@@ -1,5 +1,7 @@
 // The part of `Stream` that keeps its members, from enrolling to forgetting them.
 
+#include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/status.h"
@@ -7,6 +9,14 @@
 #include "spec/live_spec.h"
 
 namespace pgrt::internal {
+namespace {
+
+// `changed_at` is as `Ledger::oldest_change`. The age is zero only if there is no change.
+int64_t AgeMillis(int64_t changed_at) {
+  return changed_at == 0 ? 0 : std::max<int64_t>((WallMicros() - changed_at) / 1000, 1);
+}
+
+}  // namespace
 
 std::string Member::id() const { return name ? *name : stream->hub().RowId(number); }
 
@@ -111,6 +121,8 @@ void Stream::EndLocked(Member& member, const absl::Status& status, bool drop_que
   state.cursor = nullptr;
   --active_members_;
   holdups_.erase(&member);
+  mark_requests_.erase(&member);
+  unsettled_answers_.erase(&member);
   if (!state.silent) {
     if (!status.ok()) ++hub_->monitor.errors;
     const BatchKind kind = status.ok() ? BatchKind::kClosed : BatchKind::kError;
@@ -168,6 +180,7 @@ SubscriptionStatistics Stream::StatisticsOf(const Member& member) const {
   const Member::State& state = StateOf(member);
   SubscriptionStatistics statistics{.unacknowledged_batches =
                                         static_cast<int64_t>(state.ledger.unacknowledged())};
+  statistics.oldest_unacknowledged_ms = AgeMillis(state.ledger.oldest_change());
   const auto query = queries_.find(&member);
   if (query != queries_.end() && query->second.report)
     statistics.level = query->second.report->level;
@@ -189,12 +202,31 @@ SubscriptionStatistics Stream::StatisticsOf(const Member& member) const {
   return statistics;
 }
 
-void Stream::AddTo(Statistics& statistics) const {
+int64_t Stream::FindOldestChange() {
+  // Looking at every member spares sending and acknowledging any work for this. So that frequent
+  // calls cost little, an answer stands for a microsecond per member.
+  if (Clock::now() < oldest_change_until_) return oldest_change_;
+  constexpr size_t kMembersPerLock = 4096;
+  int64_t oldest = 0;
+  for (size_t place = 0; place < members_.size();) {
+    const int64_t own = StateOf(*members_[place]).ledger.oldest_change();
+    if (own != 0 && (oldest == 0 || own < oldest)) oldest = own;
+    if (++place % kMembersPerLock != 0) continue;
+    const Unlock unlock(mutex_);
+    std::this_thread::yield();
+  }
+  oldest_change_until_ = Clock::now() + Micros(members_.size());
+  return oldest_change_ = oldest;
+}
+
+void Stream::AddTo(Statistics& statistics) {
   const Lock lock(mutex_);
   statistics.subscriptions += active_members_;
   statistics.queued_batches += static_cast<int64_t>(queue_.size());
   statistics.queued_items += queue_.items();
   statistics.queued_bytes += queue_.bytes();
+  statistics.oldest_unacknowledged_ms =
+      std::max(statistics.oldest_unacknowledged_ms, AgeMillis(FindOldestChange()));
 }
 
 void Stream::AddTo(HoldupTally& tally) const {

@@ -46,10 +46,12 @@ bool Stream::SendResult(Member& member, std::span<const PayloadRef> batches,
                         const PositionRef& position, const Cursor* cursor) {
   const Lock lock(mutex_);
   Member::State& state = StateOf(member);
-  if (state.paused || state.ledger.rewinding() || state.ledger.ended() ||
-      (queue_.full() && !batches.empty())) {
+  if (state.paused || state.ledger.rewinding() || state.ledger.ended()) return false;
+  if (queue_.full() && !batches.empty()) {
+    state.ledger.NoteNoRoom(batches.back()->changed_at);
     return false;
   }
+  if (state.cursor == nullptr) queries_.at(&member).starts_over = false;
   for (const PayloadRef& batch : batches) {
     if (batch->kind == BatchKind::kReady) state.ready = true;
     if (batch->kind == BatchKind::kEvents) ++hub_->monitor.batches_delivered;
@@ -57,6 +59,7 @@ bool Stream::SendResult(Member& member, std::span<const PayloadRef> batches,
     Push(member, batch, state.ledger.SendResult(CursorOf(state), batch->position));
   }
   state.ledger.MoveTo(position);
+  state.ledger.NoteServedAgain();
   state.cursor = cursor;
   if (!holdups_.empty() && state.ledger.rejections() == 0) holdups_.erase(&member);
   if (!batches.empty()) Announce();

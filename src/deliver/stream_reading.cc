@@ -106,6 +106,7 @@ Batch Stream::Pop() {
     Prefetch(queue_[kPrefetchDistance].payload.get());
   }
   auto entry = queue_.Pop();
+  StateOf(*entry.recipient).ledger.NoteTaken(entry.number, entry.payload->changed_at);
   if (entry.recipient->shared()) NoteTaken(*entry.recipient, *entry.payload, entry.number);
   if (entry.payload->kind == BatchKind::kReady) {
     Member::State& state = StateOf(*entry.recipient);
@@ -144,12 +145,14 @@ void Stream::SettleLocked(const Batch& batch, bool acknowledge) {
   const Payload& payload = *batch.payload_;
   if (acknowledge) {
     const bool was_rejecting = ledger.rejections() > 0;
-    ledger.Acknowledge(batch.sequence_, payload.position);
+    ledger.Acknowledge(batch.sequence_, payload.position, payload.changed_at);
+    ReviewAnswer(member);
     if (was_rejecting && ledger.rejections() == 0) holdups_.erase(&member);
     return;
   }
   const Ledger::Rejection rejection =
       ledger.Reject(batch.sequence_, payload.kind, payload.position, StateOf(member).live);
+  ReviewAnswer(member);
   if (rejection != Ledger::Rejection::kIgnored) ++hub_->monitor.rejections;
   if (rejection == Ledger::Rejection::kRewinding) {
     holdups_.try_emplace(&member, HeldUpBy("the consumer rejects batches, which are sent again"));

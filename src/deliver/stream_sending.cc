@@ -55,10 +55,12 @@ void Stream::Deliver(std::span<Parcel> parcels, const PositionRef& from,
     Member::State& state = StateOf(*parcel.member);
     if (was_full || state.paused || state.ledger.rewinding() || state.ledger.ended() ||
         (state.shared && !NarrowToPortion(parcel))) {
+      if (was_full && !state.shared) state.ledger.NoteNoRoom(parcel.payload->changed_at);
       if (refused.empty() || refused.back() != parcel.member) refused.push_back(parcel.member);
       continue;
     }
     if (!parcel.payload) continue;
+    if (!mark_requests_.empty()) AnswerBefore(parcel, from);
     ++batches;
     items += std::ssize(parcel.payload->items);
     gaps += parcel.payload->kind == BatchKind::kGap ? 1 : 0;
@@ -77,6 +79,7 @@ void Stream::Follow(Member& member, const Cursor& cursor) {
   if (state.ledger.ended()) return;
   if (state.ledger.owes_gap()) SendGapLocked(member, GapReason::kSchema, nullptr);
   state.cursor = &cursor;
+  state.ledger.NoteServedAgain();
   // Whether one that keeps rejecting is over that shows only when it acknowledges.
   if (!holdups_.empty() && state.ledger.rejections() == 0) holdups_.erase(&member);
 }
@@ -92,6 +95,7 @@ Millis Stream::Rewind(Member& member) {
   Ledger& ledger = StateOf(member).ledger;
   const bool rejected = !member.shared() || ledger.rewinding();
   if (rejected) ledger.Rewind();
+  if (StateOf(member).live) queries_.at(&member).starts_over = true;
   if (member.shared()) BeginAssignment(member);
   if (!rejected) return Millis(0);
   return Backoff(std::max(ledger.rejections() - 1, 0), Millis(options_.retry_min_ms),
@@ -102,6 +106,7 @@ void Stream::Restart(Member& member, const PositionRef& position) {
   const Lock lock(mutex_);
   Ledger& ledger = StateOf(member).ledger;
   if (!ledger.ended()) ledger.Restart(position);
+  ReviewAnswer(member);
 }
 
 void Stream::SendGap(Member& member, GapReason reason, PositionRef position) {
@@ -118,7 +123,8 @@ void Stream::SendGapLocked(Member& member, GapReason reason, PositionRef positio
   Announce();
 }
 
-void Stream::Push(const Member& member, PayloadRef payload, uint64_t number) {
+void Stream::Push(Member& member, PayloadRef payload, uint64_t number) {
+  StateOf(member).ledger.NoteQueued(payload->changed_at);
   queue_.Push({members_[member.place_in_stream_], std::move(payload), number});
 }
 

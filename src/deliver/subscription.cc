@@ -49,6 +49,11 @@ absl::Status Subscription::Cancel() {
   return absl::OkStatus();
 }
 
+absl::StatusOr<uint64_t> Subscription::Mark() {
+  if (!member_) return EmptyHandle();
+  return member_->stream->RequestMark(*member_);
+}
+
 absl::Status Subscription::SetLimit(int64_t limit) {
   return member_ ? member_->stream->SetLimit(*member_, limit) : EmptyHandle();
 }

@@ -64,6 +64,14 @@ absl::StatusOr<std::vector<std::string>> ResolveNames(const Table& table,
   return names;
 }
 
+absl::Status CheckContext(const Shape& shape, const Table& table) {
+  if (!shape.context || table.captures_context) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      Cat("table ", table.name,
+          " captures no context; name the settings in make_subscribable, as in "
+          "context => '{app.user_id}', or leave context out of the spec"));
+}
+
 }  // namespace
 
 absl::Status FilterDraft::Bind() {
@@ -72,6 +80,8 @@ absl::Status FilterDraft::Bind() {
     shape_.ops =
         OpBit(Op::kInsert) | OpBit(Op::kUpdate) | OpBit(Op::kDelete) | OpBit(Op::kTruncate);
   }
+  shape_.context = spec_.context;
+  PGRT_RETURN_IF_ERROR(CheckContext(shape_, *shape_.table));
   PGRT_ASSIGN_OR_RETURN(shape_.fields, ResolveNames(*shape_.table, spec_.fields));
   PGRT_ASSIGN_OR_RETURN(shape_.columns, ResolveNames(*shape_.table, spec_.columns));
   PGRT_RETURN_IF_ERROR(BindTerm(condition_, nullptr, shape_.condition));
@@ -81,8 +91,8 @@ absl::Status FilterDraft::Bind() {
     slots_.push_back(spec_.conditions_params);
   }
   shape_.slots = static_cast<uint32_t>(slots_.size());
-  Append(key_, reinterpret_cast<uintptr_t>(shape_.table.get()), " ", shape_.ops,
-         JsonStrings(shape_.fields), JsonStrings(shape_.columns), spec_.conditions_sql);
+  Append(key_, reinterpret_cast<uintptr_t>(shape_.table.get()), shape_.context ? "c" : " ",
+         shape_.ops, JsonStrings(shape_.fields), JsonStrings(shape_.columns), spec_.conditions_sql);
   return absl::OkStatus();
 }
 
@@ -262,6 +272,7 @@ absl::StatusOr<bool> StillFits(const Shape& shape, const Table& now) {
     }
     PGRT_RETURN_IF_ERROR(now.Resolve(name).status());
   }
+  PGRT_RETURN_IF_ERROR(CheckContext(shape, now));
   return fits;
 }
 

@@ -111,6 +111,7 @@ SubscriptionSpec CanonicalSpec(const Filter& filter) {
       .conditions_sql = shape.conditions_sql,
       .fields = shape.fields,
       .columns = shape.columns,
+      .context = shape.context,
   };
   for (const Op op : {Op::kInsert, Op::kUpdate, Op::kDelete, Op::kTruncate}) {
     if (shape.Wants(op)) spec.ops.push_back(op);

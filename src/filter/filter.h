@@ -70,6 +70,8 @@ struct Shape {
   std::vector<std::string> fields;
   std::vector<std::string> columns;
   bool delivers_all = true;
+  // Whether items have their writer's settings.
+  bool context = false;
   // Of an aggregate without groups, whose key is empty rather than unknown.
   bool has_one_row = false;
   absl::flat_hash_set<std::string> delivered;

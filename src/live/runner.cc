@@ -75,6 +75,7 @@ void QueryRunner::TakeNews(Clock::time_point deadline) {
   reported_behind_ += std::ssize(registered);
   for (QueryRegistration& registration : registered) followers_.Admit(std::move(registration));
   for (const MemberRef& member : changed) followers_.NoteWishes(*member);
+  if (mark_desk_.TakeNews()) next_poll_ = {};
   errands_.Collect();
 }
 
@@ -98,6 +99,7 @@ Clock::time_point QueryRunner::Turn() {
   if (position_) refresher_.Dispatch(position_->epoch);
   if (Clock::now() >= NextRead()) NoteOutcome(Read());
   if (position_) refresher_.Dispatch(position_->epoch);
+  if (position_) mark_desk_.Answer(position_, read_at_);
   const Clock::time_point next_release = followers_.ReleaseDue();
   return std::min({next_release, NextRead(), position_ ? refresher_.next_due() : kNever});
 }

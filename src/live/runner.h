@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "deliver/mark_desk.h"
 #include "live/recent_changes.h"
 #include "live/refresher.h"
 #include "live/window_reader.h"
@@ -55,6 +56,7 @@ class QueryRunner {
   Intake intake_;
   Refresher refresher_;
   RecentChanges recent_;
+  MarkDesk mark_desk_{*context_.hub, true};
 
   // How far the log has been read, and when. Null while there is no query.
   PositionRef position_;

@@ -12,22 +12,49 @@
 namespace pgrt::internal {
 namespace {
 
-// False if `extra` is not what capture writes.
-bool AttachExactValues(Event& event, Page& page) {
-  const std::string_view text = std::exchange(event.extra, {});
-  if (text.empty()) return true;
-  const auto extra = Json::Parse(text);
-  if (!extra.ok()) return false;
-  for (Image* image : {&event.before, &event.after}) {
-    const Json& texts = (*extra)[image == &event.before ? "old" : "new"];
-    if (texts.items.empty()) continue;
-    ExactValues& values = page.exact_values.emplace_back();
-    for (const Json& value : texts.items) values.emplace_back(value.key, value.Dump());
-    image->exact_values = &values;
+// Gives a page's events what the log's column `extra` holds for them.
+class ExtraReader {
+ public:
+  explicit ExtraReader(Page& page) : page_(page) {}
+
+  // False if it is not what capture writes.
+  bool Attach(Event& event) {
+    const std::string_view text = std::exchange(event.extra, {});
+    if (text.empty()) return true;
+    // One writer's changes mostly have the same.
+    if (text != last_text_ && !Parse(text)) return false;
+    event.before.exact_values = before_;
+    event.after.exact_values = after_;
+    event.context = context_;
+    return true;
   }
-  page.exact_bytes += text.size();
-  return true;
-}
+
+ private:
+  bool Parse(std::string_view text) {
+    const auto extra = Json::Parse(text);
+    if (!extra.ok()) return false;
+    before_ = Keep((*extra)["old"]);
+    after_ = Keep((*extra)["new"]);
+    const Json& context = (*extra)["context"];
+    context_ = context.items.empty() ? nullptr : &page_.contexts.emplace_back(context.Dump());
+    page_.extra_bytes += text.size();
+    last_text_ = text;
+    return true;
+  }
+
+  const ExactValues* Keep(const Json& texts) {
+    if (texts.items.empty()) return nullptr;
+    ExactValues& values = page_.exact_values.emplace_back();
+    for (const Json& value : texts.items) values.emplace_back(value.key, value.Dump());
+    return &values;
+  }
+
+  Page& page_;
+  std::string_view last_text_;
+  const ExactValues* before_ = nullptr;
+  const ExactValues* after_ = nullptr;
+  const std::string* context_ = nullptr;
+};
 
 }  // namespace
 
@@ -156,14 +183,16 @@ PageRef PageParser::Parse(std::vector<Event> events) {
   // Where each image's values begin. Pointers can be taken only once all are stored.
   std::vector<std::pair<Image*, size_t>> firsts;
   firsts.reserve(page->events.size());
+  ExtraReader extras(*page);
   for (Event& event : page->events) {
     const auto slice = [&](Image& image) {
       firsts.emplace_back(&image, page->values.size());
       return slicer_->Slice(event.table_id, image, *page);
     };
     using Type = Event::Type;
+    const bool has_sound_extra = extras.Attach(event);
     if (event.type == Type::kTruncate || event.type == Type::kGap) continue;
-    if (!AttachExactValues(event, *page) || (event.type != Type::kInsert && !slice(event.before)) ||
+    if (!has_sound_extra || (event.type != Type::kInsert && !slice(event.before)) ||
         (event.type != Type::kDelete && !slice(event.after))) {
       event.type = Type::kDamaged;
       event.before = event.after = {};

@@ -107,13 +107,15 @@ struct Event {
   Image after = {};
   // The log's column of that name, until the event is put on a page.
   std::string_view extra = {};
+  // The writer's settings as a JSON object, if any were captured. Borrows from its page.
+  const std::string* context = nullptr;
 };
 
 // Events that were read together, parsed once and shared by all their batches. Immutable.
 struct Page {
   size_t bytes() const {
     return text.capacity() + values.capacity() * sizeof(std::string_view) +
-           events.capacity() * sizeof(Event) + exact_bytes;
+           events.capacity() * sizeof(Event) + extra_bytes;
   }
 
   std::vector<Event> events;
@@ -122,7 +124,8 @@ struct Page {
   std::vector<std::string_view> values;
   std::vector<std::shared_ptr<const Layout>> layouts;
   std::list<ExactValues> exact_values;
-  size_t exact_bytes = 0;
+  std::list<std::string> contexts;
+  size_t extra_bytes = 0;
 };
 
 using PageRef = std::shared_ptr<const Page>;

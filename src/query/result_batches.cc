@@ -54,6 +54,7 @@ std::shared_ptr<Payload> ResultBatcher::MakeBatch(const Plan& plan,
                                                   std::span<const RowChange> changes, Op arrival) {
   auto batch = std::make_shared<Payload>();
   const int64_t time_micros = WallMicros();
+  batch->changed_at = time_micros;
   std::vector<Event> events;
   events.reserve(changes.size());
   for (const RowChange& change : changes) {

@@ -15,7 +15,7 @@ namespace {
 struct RowTexts {
   std::string id, device, name, topic, table_id, ops, condition, written_condition, fields, columns,
       initial, type, additional_data, epoch, seen, position, sql, params, completed, partitions,
-      initial_done;
+      initial_done, context;
 };
 
 struct InsertedColumn {
@@ -48,6 +48,7 @@ constexpr InsertedColumn kInsertedColumns[] = {
     {"position", "text", &RowTexts::position},
     {"partitions", "int4", &RowTexts::partitions},
     {"initial_done", "bool", &RowTexts::initial_done},
+    {"context", "bool", &RowTexts::context},
     {"conditions_sql", "text", &RowTexts::sql, InsertedColumn::When::kWithSql},
     {"conditions_params", "text[]", &RowTexts::params, InsertedColumn::When::kWithSql},
     {"completed", "bool", &RowTexts::completed, InsertedColumn::When::kTrusted},
@@ -92,6 +93,7 @@ RowTexts TextsOf(const NewRow& row, bool trusted) {
       .completed = completed ? "t" : "f",
       .partitions = spec.partitions > 1 ? Cat(spec.partitions) : "",
       .initial_done = row.replaced != nullptr && !row.replaced->awaits_initial ? "t" : "f",
+      .context = spec.context ? "t" : "f",
   };
 }
 

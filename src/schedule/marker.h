@@ -22,6 +22,7 @@ class Marker {
 
   // Call before matching. Does nothing while a round is under way.
   void BeginRound();
+  bool in_round() const { return goal_ != nullptr; }
   // Whether the lane has to wait for the next round.
   bool Holds(const Lane& lane) const;
   // Call after matching, with the lanes that are not at rest. Ends the round if there is nothing

@@ -82,6 +82,7 @@ void Scheduler::TakeNews(Clock::time_point deadline) {
   for (Registration& registration : registered) roster_.Admit(std::move(registration));
   for (const MemberRef& member : changed) roster_.Note(*member, Occasion::kWishesChanged);
   roster_.ReleaseDue();
+  if (mark_desk_.TakeNews()) live_.ExpectChanges();
   errands_.Collect();
   reviewer_.TakeAnswers();
 }
@@ -96,6 +97,8 @@ Clock::time_point Scheduler::Turn() {
       pump_.Turn(lanes, std::max<Clock::duration>(kShortestMatchingTurn, live_.last_took()));
   lanes = LanesWithWork();
   next_turn = std::min(next_turn, marker_.EndRound(lanes));
+  // Like other marks, these follow the window's events for the stream's other feeds.
+  if (!marker_.in_round()) mark_desk_.Answer(lanes_.live(), lanes_.live_at());
   lanes_.Tidy(lanes);
   reviewer_.Dispatch();
   checker_.Dispatch();

@@ -7,6 +7,7 @@
 
 #include "base/inbox.h"
 #include "base/thread.h"
+#include "deliver/mark_desk.h"
 #include "pg/errands.h"
 #include "registry/registrar.h"
 #include "remote/checker.h"
@@ -79,6 +80,7 @@ class Scheduler {
   Marker marker_;
   Pump pump_;
   Loader loader_;
+  MarkDesk mark_desk_{*context_.hub, false};
 
   Clock::time_point next_checkpoint_;
   // kNever unless positions are waiting to be saved.

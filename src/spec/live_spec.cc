@@ -184,6 +184,7 @@ absl::Status RefuseFeedKeys(const SubscriptionSpec& spec) {
   const std::pair<const char*, bool> kKeys[] = {{"name", !spec.name.empty()},
                                                 {"ops", !spec.ops.empty()},
                                                 {"fields", !spec.fields.empty()},
+                                                {"context", spec.context},
                                                 {"conditions_sql", !spec.conditions_sql.empty()}};
   for (const auto& key : kKeys) {
     if (!key.second) continue;

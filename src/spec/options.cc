@@ -61,6 +61,7 @@ constexpr Option<CaptureOptions> kCaptureOptions[] = {
     {"capture_replicated", &CaptureOptions::capture_replicated},
     {"check_rls", &CaptureOptions::check_rls},
     {"concerns", &CaptureOptions::concerns},
+    {"context", &CaptureOptions::context},
 };
 
 bool ParseOption(std::string_view text, std::string& value) {

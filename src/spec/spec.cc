@@ -29,9 +29,9 @@ constexpr SpecMember<std::string> kObjectMembers[] = {
     {"include", &SubscriptionSpec::include},
 };
 constexpr SpecMember<bool> kFlagMembers[] = {
-    {"initial", &SubscriptionSpec::initial}, {"marks", &SubscriptionSpec::marks},
-    {"live", &SubscriptionSpec::live},       {"shared", &SubscriptionSpec::shared},
-    {"replace", &SubscriptionSpec::replace},
+    {"context", &SubscriptionSpec::context}, {"initial", &SubscriptionSpec::initial},
+    {"marks", &SubscriptionSpec::marks},     {"live", &SubscriptionSpec::live},
+    {"shared", &SubscriptionSpec::shared},   {"replace", &SubscriptionSpec::replace},
 };
 constexpr SpecMember<int64_t> kNumberMembers[] = {
     {"limit", &SubscriptionSpec::limit},
@@ -129,7 +129,7 @@ absl::Status ReadSpecMember(const Json& member, SubscriptionSpec& spec) {
   return Invalid(
       "unknown spec key ", JsonString(member.key),
       "; the keys are table, ops, condition, conditions_sql, conditions_params, fields, "
-      "columns, initial, after, name, role, settings, type, additional_data, marks, "
+      "columns, initial, after, name, role, settings, type, additional_data, context, marks, "
       "live, order_by, limit, aggregate, include, key, refresh_ms, shared, partitions and replace");
 }
 

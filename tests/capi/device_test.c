@@ -124,10 +124,10 @@ static void statistics_tell_what_a_subscription_is_doing(fixture* f) {
   pgrt_batch_free(take(f->stream, PGRT_BATCH_EVENTS));
   OK(pgrt_subscription_pause(f->subscription, &last_error));
   OK(pgrt_subscription_statistics(f->subscription, &json, &last_error));
-  CHECK_TEXT(json,
-             "{\"state\":\"paused\",\"delay\":\"\",\"delayed_ms\":0,\"unacknowledged_batches\":1,"
-             "\"level\":\"\",\"partitions\":[]}");
-  pgrt_string_free(json);
+  CHECK(strstr(json,
+               "{\"state\":\"paused\",\"delay\":\"\",\"delayed_ms\":0,\"unacknowledged_batches\":1,"
+               "\"oldest_unacknowledged_ms\":") == json);
+  CHECK(owned_text_has(json, ",\"level\":\"\",\"partitions\":[]}"));
   OK(pgrt_device_statistics(f->device, &json, &last_error));
   CHECK(owned_text_has(json, "\"delays\":[]"));
 

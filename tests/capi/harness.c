@@ -94,6 +94,7 @@ int main(void) {
 #ifndef FROZEN_HEADER
   run_device_tests();
   run_live_tests();
+  run_writes_tests();
   run_misuse_tests();
 #endif
   printf("%d passed, %d failed\n", passed, failed);

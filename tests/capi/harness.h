@@ -43,5 +43,6 @@ void run_delivery_tests(void);
 void run_device_tests(void);
 void run_live_tests(void);
 void run_misuse_tests(void);
+void run_writes_tests(void);
 
 #endif /* PGRT_TESTS_CAPI_HARNESS_H_ */

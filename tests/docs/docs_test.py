@@ -79,19 +79,37 @@ class ManualTest(DatabaseTest):
         for block in blocks:
             self.sql(block)
 
+    def run_to_end(self, command: list[str]) -> str:
+        """What a command that must succeed prints or writes."""
+        folder = self.new_folder()
+        done = subprocess.run(command, env=self.environment, cwd=folder, timeout=PATIENCE,
+                              capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout + "".join(path.read_text() for path in folder.iterdir())
+
     def run_program(self, source: str, compiler: list[str]) -> None:
         program = self.new_folder() / "program"
+        writes = "libpq-fe.h" in source
+        libpq = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libpq"], text=True)
         compiled = subprocess.run(
             [*compiler, "-Wall", "-Wextra", "-Werror", "-", "-o", str(program),
-             *library_flags(compiler)],
+             *library_flags(compiler), *shlex.split(libpq if writes else "")],
             input=source, capture_output=True, text=True)
         self.assertEqual(compiled.returncode, 0, compiled.stderr)
-        self.expect_contact(["stdbuf", "-oL", str(program)])
+        if writes:
+            self.assertRegex(self.run_to_end([str(program)]), '"Ada".*\nThe screen has the write')
+        else:
+            self.expect_contact(["stdbuf", "-oL", str(program)])
 
     def run_commands(self, script: str, earlier_sql: list[str]) -> None:
         self.run_sql_blocks(earlier_sql)
         for line in script.splitlines():
-            if line and not line.startswith(("#", *RUN_ELSEWHERE)):
+            if line.startswith("pgrt status"):
+                self.assertRegex(self.run_to_end(["bash", "-c", line]), "Healthy|_problems 0")
+            elif "--until_mark" in line:
+                self.add_contact("Ada")
+                self.assertRegex(self.run_to_end(["bash", "-c", line]), '(?s)"Ada".*"mark"')
+            elif line and not line.startswith(("#", *RUN_ELSEWHERE)):
                 self.assertRegex(line, "^pgrt watch ", "no test runs this command")
                 self.expect_contact(["bash", "-c", f"exec {line}"])
 
@@ -101,12 +119,22 @@ class ManualTest(DatabaseTest):
         example = json.loads(text)
         if "kind" in example:
             self.expect_batch(example)
+        elif "context" in example:
+            self.expect_context(example)
         elif "aggregate" in example:
             self.expect_count(example)
         else:
             spec = example if "table" in example else {"table": "app.contacts",
                                                        "condition": example}
             self.expect_contact(["pgrt", "watch", json.dumps(spec)])
+
+    def expect_context(self, spec: dict[str, Any]) -> None:
+        """A permanent subscription with this spec must learn who deleted a contact."""
+        watch = ["pgrt", "watch", "--until_mark", "--device=d", json.dumps(spec | {"name": "n"})]
+        self.add_contact("Ada")
+        self.run_to_end(watch)
+        self.sql("SET app.user_id = '7'; DELETE FROM app.contacts")
+        self.assertIn('"context":{"app.user_id":"7"}', self.run_to_end(watch))
 
     def expect_count(self, spec: dict[str, Any]) -> None:
         """The count must follow a contact that is inserted."""

@@ -10,4 +10,5 @@ test_sources += files(
   'plain_sql_test.cc',
   'resume_test.cc',
   'retention_test.cc',
+  'unacknowledged_test.cc',
 )

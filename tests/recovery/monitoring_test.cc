@@ -30,7 +30,7 @@ TEST_CASE_FIXTURE(PingStage, "statistics count what is read, queued and delivere
   CHECK(queued.queued_bytes >= 80);
   CHECK(queued.batches_delivered == 2);
   CHECK(JsonMembers(queued.ToJson())["items_delivered"] == "11");
-  CHECK(JsonMembers(queued.ToJson()).size() == 25);
+  CHECK(JsonMembers(queued.ToJson()).size() == 26);
 
   consumer.WaitForChanges(all, 10);
   const Statistics drained = device->statistics();
@@ -120,6 +120,35 @@ TEST_CASE("the status names each problem until it is mended") {
 
   Must(Uninstall(db.device_options()));
   CHECK(ReadStatus(db.device_options()).status() == Error{Code::kFailedPrecondition, {"install"}});
+}
+
+TEST_CASE_FIXTURE(PingStage, "a monitor reads the status, and nothing else") {
+  db.CreateRole("watcher");
+  consumer.Subscribe({.table = "ping", .name = "hook"});
+  const DeviceOptions as_watcher{.dsn = db.dsn("watcher"), .install = false};
+  CHECK(ReadStatus(as_watcher).status() == Error{Code::kPermissionDenied, {"grant_monitor"}});
+  db.Run("SELECT postg_realtime.grant_monitor('watcher')");
+  CHECK(Must(Install(db.device_options())) == Strings{});
+  const DatabaseStatus status = Must(ReadStatus(as_watcher));
+  CHECK(status.problems == Strings{});
+  CHECK(status.devices.at(0).permanent_subscriptions == 1);
+
+  CHECK(db.Column(R"(SELECT proname FROM pg_proc WHERE pronamespace = 'postg_realtime'::regnamespace
+                       AND has_function_privilege('watcher', oid, 'EXECUTE')
+                     UNION ALL
+                     SELECT relname FROM pg_class
+                     WHERE relnamespace = 'postg_realtime'::regnamespace AND relkind IN ('r', 'v')
+                       AND has_any_column_privilege('watcher', oid, 'SELECT, INSERT, UPDATE'))") ==
+        Strings{"status", "migrations"});
+  CHECK(db.Connect("watcher").Try("TABLE postg_realtime.events").sql_state == "42501");
+  CHECK(Device::Open(as_watcher).status() == Error{Code::kPermissionDenied});
+  CHECK(Maintain(as_watcher) == Error{Code::kPermissionDenied});
+
+  db.Run("REVOKE EXECUTE ON FUNCTION postg_realtime.status FROM watcher");
+  CHECK(Contains(Must(ReadStatus(db.device_options())).problems.at(0), "grant_monitor"));
+  db.Run("SELECT postg_realtime.revoke_role('watcher')");
+  CHECK(Must(ReadStatus(db.device_options())).problems == Strings{});
+  CHECK(ReadStatus(as_watcher).status() == Error{Code::kPermissionDenied});
 }
 
 }  // namespace

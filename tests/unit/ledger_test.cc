@@ -31,6 +31,32 @@ TEST_CASE("a ledger moves with its cursor only while nothing is outstanding") {
   CHECK(Unacknowledged(ledger, Before(20)) == 20);
 }
 
+TEST_CASE("a ledger's oldest change moves on with acknowledgements, and ignores marks") {
+  Ledger ledger = ReadyBefore(5);
+  const auto queue = [&](int64_t changed_at) {
+    const uint64_t batch = ledger.SendChanges(Before(5));
+    ledger.NoteQueued(changed_at);
+    return batch;
+  };
+  const uint64_t first = queue(1000);
+  const uint64_t second = queue(2000);
+  const uint64_t third = queue(3000);
+  queue(0);
+  CHECK(ledger.oldest_change() == 1000);
+  ledger.Acknowledge(first, nullptr, 1000);
+  ledger.NoteTaken(second, 2000);
+  ledger.NoteTaken(third, 3000);
+  CHECK(ledger.oldest_change() == 2000);
+  ledger.Acknowledge(third, nullptr, 3000);
+  CHECK(ledger.oldest_change() == 0);
+
+  ledger.NoteNoRoom(4000);
+  ledger.Acknowledge(third + 1, nullptr);
+  CHECK(ledger.oldest_change() == 4000);
+  ledger.NoteServedAgain();
+  CHECK(ledger.oldest_change() == 0);
+}
+
 TEST_CASE("initial rows leave no position until ready is acknowledged, and cannot be rejected") {
   Ledger ledger;
   const uint64_t rows = ledger.SendInitialRows();

@@ -7,6 +7,7 @@ test_sources += files(
   'lease_plan_test.cc',
   'ledger_test.cc',
   'live_rows_test.cc',
+  'mark_requests_test.cc',
   'portion_test.cc',
   'position_test.cc',
   'queues_test.cc',

@@ -153,6 +153,7 @@ BEGIN
   RETURN described || jsonb_build_object(
     'row_filter', installed_row_filter(t, 'insert'),
     'row_security', (SELECT relrowsecurity FROM pg_class WHERE oid = t.relation),
+    'captures_context', t.context IS NOT NULL,
     'names_reused_at', t.names_reused_at,
     'policy', CASE WHEN t.check_rls
       THEN describe_policy(t, (SELECT oid FROM pg_roles WHERE rolname = p_role)) END);

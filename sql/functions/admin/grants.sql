@@ -1,6 +1,6 @@
--- Who has been made a subscriber or a device. `role` is NULL if it no longer exists. In the database
--- where it was granted, a role is known by its OID, which follows renames and is not passed on to a
--- new role of the same name. In a copy it is known by its name, as it is to pg_dump.
+-- Who has been made a subscriber, a device or a monitor. `role` is NULL if it no longer exists. In the
+-- database where it was granted, a role is known by its OID, which follows renames and is not passed on
+-- to a new role of the same name. In a copy it is known by its name, as it is to pg_dump.
 CREATE OR REPLACE FUNCTION postg_realtime.grantees()
 RETURNS TABLE (key text, role oid, name text, kind text, is_copied boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
@@ -82,7 +82,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT postg_realtime.add_grantee(role, 'device')
 $$;
 
--- Undoes `grant_subscriber` and `grant_device`, and removes the role's permanent subscriptions.
+-- Lets a role call `status`. It can read neither the log nor any subscription's spec.
+CREATE OR REPLACE FUNCTION postg_realtime.grant_monitor(role regrole) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT postg_realtime.add_grantee(role, 'monitor')
+$$;
+
+-- Undoes those three grants, and removes the role's permanent subscriptions.
 -- Writes: subscriptions.
 CREATE OR REPLACE FUNCTION postg_realtime.revoke_role(role regrole) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
@@ -112,7 +118,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp SET ji
   WITH lacking AS (
     SELECT key, role, kind, is_copied, min(privilege || ' on ' || object) AS example
     FROM wrong_privileges() JOIN (
-      SELECT * FROM unnest('{subscriber, device}'::text[]) kind, privileges_of(kind) OFFSET 0
+      SELECT * FROM unnest('{subscriber, device, monitor}'::text[]) kind, privileges_of(kind) OFFSET 0
     ) given USING (object, privilege) JOIN grantees() USING (role, kind)
     WHERE NOT is_stray GROUP BY key, role, kind, is_copied)
   SELECT format('role %I, a %s, does not exist; if you create it, call grant_%2$s again', name, kind),

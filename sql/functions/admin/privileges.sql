@@ -1,7 +1,7 @@
 -- The privileges that roles should hold in the schema, and those that they do hold. An `object` and a
 -- `privilege` are spelled as in GRANT.
 
--- What a grantee of a kind, 'subscriber' or 'device', gets.
+-- What a grantee of a kind, 'subscriber', 'device' or 'monitor', gets.
 CREATE OR REPLACE FUNCTION postg_realtime.privileges_of(p_kind text)
 RETURNS TABLE (object text, privilege text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
@@ -13,17 +13,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
       SELECT format('INSERT (%I)', name) FROM unnest('{
         id, worker_device_id, name, is_temporary, topic, table_id, ops, condition, written_condition,
         diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position,
-        partitions, initial_done
+        partitions, initial_done, context
       }'::text[]) name)),
     ('device', '{migrations, config, history, libpgrt_witness, events, tables, active_devices}',
      '{SELECT}'),
-    ('device', '{subscriptions, all_subscriptions}', '{SELECT, INSERT, DELETE}')
+    ('device', '{subscriptions, all_subscriptions}', '{SELECT, INSERT, DELETE}'),
+    ('monitor', '{migrations}', '{SELECT}')
   ) grants(kind, names, privileges), unnest(names) name, unnest(privileges) privilege
   WHERE kind = p_kind
   UNION ALL
   SELECT 'FUNCTION ' || oid::regprocedure, 'EXECUTE' FROM pg_proc
   WHERE pronamespace = 'postg_realtime'::regnamespace AND proname = ANY ((CASE p_kind
     WHEN 'device' THEN postg_realtime.device_functions() || '{repair_installation}'
+    WHEN 'monitor' THEN '{status}'
     ELSE postg_realtime.subscriber_functions() END)::name[])
 $$;
 
@@ -31,7 +33,7 @@ CREATE OR REPLACE FUNCTION postg_realtime.wanted_privileges()
 RETURNS TABLE (role oid, object text, privilege text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   WITH given AS MATERIALIZED (
-    SELECT * FROM unnest('{subscriber, device}'::text[]) kind, privileges_of(kind))
+    SELECT * FROM unnest('{subscriber, device, monitor}'::text[]) kind, privileges_of(kind))
   SELECT DISTINCT role, object, privilege FROM grantees() JOIN given USING (kind)
   WHERE role <> schema_owner()
 $$;
@@ -118,7 +120,7 @@ CREATE OR REPLACE FUNCTION postg_realtime.stray_privileges(p_objects oid[])
 RETURNS TABLE (role oid, problem text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
   SELECT role, format(
-    '%s holds %s privilege(s) that neither grant_subscriber nor grant_device gave, such as %s',
+    '%s holds %s privilege(s) that no grant_subscriber, grant_device or grant_monitor gave, such as %s',
     CASE role WHEN 0 THEN 'PUBLIC' ELSE 'role ' || role::regrole END, count(*),
     min(privilege || ' on ' || object))
   FROM wrong_privileges() WHERE is_stray AND (p_objects IS NULL OR object_id = ANY (p_objects))

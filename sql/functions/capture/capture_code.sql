@@ -120,13 +120,16 @@ BEGIN
 
   gate := gate_statement(p_table, p_op,
     CASE WHEN p_staged THEN format('PERFORM %s;', images) END,
-    format('PERFORM postg_realtime.append_row(%s, %s,
-              postg_realtime.careful_extra(OLD, NEW, %L, postg_realtime.cast_columns(%s, %L)));',
-           table_and_op, CASE WHEN p_staged THEN images ELSE careful_images END, sides,
-           own_table_expression(p_table), p_table.columns));
-  append := CASE WHEN make_extra IS NULL THEN append_statement(table_and_op || ', ' || images)
-    ELSE format('DECLARE extra_texts text; BEGIN %s %s END;', make_extra,
-                append_statement(table_and_op || ', ' || images || ', extra_texts')) END;
+    format('PERFORM postg_realtime.append_row(%s, %s, %s);',
+           table_and_op, CASE WHEN p_staged THEN images ELSE careful_images END,
+           with_context(p_table, format(
+             'postg_realtime.careful_extra(OLD, NEW, %L, postg_realtime.cast_columns(%s, %L))',
+             sides, own_table_expression(p_table), p_table.columns))));
+  append := append_statement(concat_ws(', ', table_and_op, images,
+    with_context(p_table, CASE WHEN make_extra IS NOT NULL THEN 'extra_texts' END)));
+  IF make_extra IS NOT NULL THEN
+    append := format('DECLARE extra_texts text; BEGIN %s %s END;', make_extra, append);
+  END IF;
 
   IF p_staged THEN
     RETURN trigger_function_ddl('image' || suffix, print_settings(true), make_images)
@@ -150,7 +153,7 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, p
   SELECT trigger_function_ddl(format('capture_%s_truncate', p_table.id), 'SECURITY DEFINER', format(
     'IF TG_RELID = %2$s THEN
        PERFORM set_config(''postg_realtime.truncated_%1$s'',
-                          postg_realtime.append_event(%1$s, ''T'')::text, true);
+                          postg_realtime.append_event(%1$s, ''T'', NULL, %3$s)::text, true);
      ELSIF postg_realtime.is_part_of(TG_RELID, %2$s) THEN
        IF current_setting(''postg_realtime.truncated_%1$s'', true) <> '''' THEN
          IF current_setting(''postg_realtime.truncated_%1$s'')
@@ -159,7 +162,7 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, postg_realtime, p
          END IF;
        END IF;
        PERFORM postg_realtime.append_event(%1$s, ''G'');
-     END IF;', p_table.id, own_table_expression(p_table)))
+     END IF;', p_table.id, own_table_expression(p_table), coalesce(with_context(p_table, NULL), 'NULL')))
 $$;
 
 CREATE OR REPLACE FUNCTION postg_realtime.capture_functions_ddl(p_table postg_realtime.tables,

@@ -1,6 +1,7 @@
 sql_functions += files(
   'capture_code.sql',
   'comments.sql',
+  'context.sql',
   'digests.sql',
   'image_code.sql',
   'layouts.sql',

@@ -103,11 +103,12 @@ $$;
 CREATE OR REPLACE FUNCTION postg_realtime.make_subscribable(
   tbl regclass, row_filter text DEFAULT NULL, columns text[] DEFAULT NULL,
   capture_replicated boolean DEFAULT false, check_rls boolean DEFAULT true,
-  concerns jsonb DEFAULT NULL
+  concerns jsonb DEFAULT NULL, context text[] DEFAULT NULL
 ) RETURNS void LANGUAGE sql AS $$
   SELECT postg_realtime.start_capture(tbl, row_filter, columns, capture_replicated, check_rls,
                                       pg_catalog.current_setting('search_path'), 10);
-  SELECT postg_realtime.set_concerns(tbl, concerns, pg_catalog.current_setting('search_path'))
+  SELECT postg_realtime.set_concerns(tbl, concerns, pg_catalog.current_setting('search_path'));
+  SELECT postg_realtime.set_context(tbl, context)
 $$;
 
 -- Marks a table as no longer captured, which ends its subscriptions. Writes: tables, the log.

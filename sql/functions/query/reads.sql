@@ -85,7 +85,8 @@ BEGIN
     CASE WHEN NOT p_every_column THEN 'columns => ' || quote_literal(t.columns) END,
     CASE WHEN t.capture_replicated THEN 'capture_replicated => true' END,
     CASE WHEN NOT t.check_rls THEN 'check_rls => false' END,
-    'concerns => ' || quote_literal(hint_queries(t.concerns))));
+    'concerns => ' || quote_literal(hint_queries(t.concerns)),
+    'context => ' || quote_literal(t.context)));
 END
 $$;
 

@@ -111,7 +111,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtim
        'conditions_params', s.conditions_params, 'fields', s.diff_only_fields,
        'columns', s.columns, 'initial', s.initial, 'role', s.role, 'settings', s.settings,
        'type', s.type, 'additional_data', s.additional_data - 'inputCondition',
-       'shared', nullif(p_device = '', false), 'partitions', s.partitions))
+       'shared', nullif(p_device = '', false), 'partitions', s.partitions,
+       'context', nullif(s.context, false)))
      WHERE value NOT IN ('null', '{}', '[]')),
     s.written_condition, s.initial AND NOT s.initial_done,
     CASE WHEN s.follows_device THEN d.epoch ELSE coalesce(common.epoch, s.epoch) END,

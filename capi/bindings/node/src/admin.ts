@@ -43,3 +43,9 @@ export async function status(options: DeviceOptions = {}): Promise<Status> {
   const text = await withOptions('device', options, (set) => callAsyncFor(native().status, set));
   return parseJson(takeText(text)) as Status;
 }
+
+/** The figures of `status`, in Prometheus's text format. */
+export async function statusPrometheus(options: DeviceOptions = {}): Promise<string> {
+  const read = native().statusPrometheus;
+  return takeText(await withOptions('device', options, (set) => callAsyncFor(read, set)));
+}

@@ -22,6 +22,8 @@ interface ItemHeader {
   txid?: string;
   /** In a live query with `order_by`: the row's place, from 0, once this item is applied. */
   index?: number;
+  /** With the spec's `context`: the writer's settings. Absent for an initial row. */
+  context?: Record<string, string | null>;
   /** When the row was written or loaded, as ISO 8601 in UTC. */
   time: string;
 }
@@ -61,6 +63,8 @@ export class Batch<Tag = void> {
   readonly reason: GapReason | undefined;
   /** Of `ready`: a limit on what this subscription can promise, if there is one. */
   readonly warning: string | undefined;
+  /** Of a `mark` that was asked for: the number of the latest request that it answers. */
+  readonly request: number | undefined;
   /** The cause of an `error`. */
   readonly error: PgrtError | undefined;
   /**
@@ -86,6 +90,7 @@ export class Batch<Tag = void> {
     if ((size[0] ?? 0) <= constants.MAX_STRING_LENGTH) this.json = c.batchJson(pointer, null);
     else Object.defineProperty(this, 'json', { enumerable: false, get: refuseOversized });
     if (this.kind === 'ready') this.warning = c.batchWarning(pointer) ?? undefined;
+    if (this.kind === 'mark') this.request = c.batchRequest(pointer) || undefined;
     if (this.kind === 'gap') this.reason = GAP_REASONS[c.batchGapReason(pointer) - 1] ?? 'unknown';
     if (this.kind === 'error') this.error = readError(c.batchError(pointer));
   }

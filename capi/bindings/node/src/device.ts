@@ -24,6 +24,8 @@ export interface Delay {
 export interface Statistics {
   connected: boolean;
   lag_ms: number;
+  /** The highest of its subscriptions'. Unlike `lag_ms`, it grows while a consumer hangs. */
+  oldest_unacknowledged_ms: number;
   subscriptions: number;
   subscriptions_behind: number;
   queued_batches: number;
@@ -122,6 +124,11 @@ export class Device implements AsyncDisposable {
   statistics(): Statistics {
     const text = callFor(native().deviceStatistics, this.#handle.pointer);
     return JSON.parse(takeText(text)) as Statistics;
+  }
+
+  /** The same in Prometheus's text format, with each attached permanent subscription. */
+  toPrometheus(): string {
+    return takeText(callFor(native().devicePrometheus, this.#handle.pointer));
   }
 
   /** The records since the last call, oldest first. */

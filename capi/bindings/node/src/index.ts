@@ -4,6 +4,7 @@ export {
   maintain,
   type Status,
   status,
+  statusPrometheus,
   uninstall,
   version,
 } from './admin.ts';
@@ -19,6 +20,7 @@ export {
   RawJson,
   stringifyJson,
 } from './json.ts';
+export { positionIncludes } from './position.ts';
 export type { CaptureOptions, DeviceOptions, StreamOptions } from './options.ts';
 export type { Aggregate, Condition, ConditionValue, Include, Order, Relation, Spec } from './spec.ts';
 export type { EventStream, WaitOptions } from './stream.ts';

@@ -68,6 +68,8 @@ function declareFunctions() {
     installScript: text('install_script', 'void'),
     maintain: fallible('maintain'),
     status: fallible('status', getting),
+    statusPrometheus: fallible('status_prometheus', getting),
+    positionIncludes: fallible('position_includes', 'const char *, uint64_t, _Out_ int32_t *'),
 
     deviceOpen: fallible('device_open', getting),
     deviceId: text('device_id'),
@@ -80,6 +82,7 @@ function declareFunctions() {
     ),
     deviceDeletePermanent: fallible('device_delete_permanent', 'void *, const char *'),
     deviceStatistics: fallible('device_statistics', getting),
+    devicePrometheus: fallible('device_prometheus', getting),
     deviceTakeLogs: fallible('device_take_logs', getting),
     deviceClose: fallible('device_close'),
     deviceFree: action('device_free'),
@@ -97,6 +100,7 @@ function declareFunctions() {
     subscriptionPause: fallible('subscription_pause'),
     subscriptionResume: fallible('subscription_resume'),
     subscriptionCancel: fallible('subscription_cancel'),
+    subscriptionMark: fallible('subscription_mark', 'void *, _Out_ uint64_t *'),
     subscriptionPosition: fallible('subscription_position', getting),
     subscriptionMatchMode: fallible('subscription_match_mode', 'void *, _Out_ int32_t *'),
     subscriptionStatistics: fallible('subscription_statistics', getting),
@@ -106,6 +110,7 @@ function declareFunctions() {
 
     batchKind: declare<number>('int32_t', 'batch_kind', 'void *'),
     batchTag: declare<number>('uint64_t', 'batch_tag', 'void *'),
+    batchRequest: declare<number>('uint64_t', 'batch_request', 'void *'),
     batchPosition: declare<string | null>('const char *', 'batch_position', 'void *'),
     batchGapReason: declare<number>('int32_t', 'batch_gap_reason', 'void *'),
     batchError: declare<Pointer | null>('void *', 'batch_error', 'void *'),

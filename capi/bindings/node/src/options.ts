@@ -54,6 +54,8 @@ export interface CaptureOptions {
    * such as `{ user_id: 'auth.uid()' }`. Spares live queries work. From trusted code only.
    */
   concerns?: Readonly<Record<string, string>>;
+  /** Settings of the writer to capture with each change, such as `app.user_id`. */
+  context?: readonly string[];
 }
 
 const KINDS = { device: 1, stream: 2, capture: 3 };

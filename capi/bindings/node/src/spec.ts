@@ -68,6 +68,8 @@ export interface Spec {
   additional_data?: JsonObject;
   /** Send a `mark` wherever no transaction is partly delivered. */
   marks?: boolean;
+  /** Give each change of a feed its writer's settings, as the table captures them. */
+  context?: boolean;
   /** A result, and then its differences. The keys below imply it, and so does `_exists`. */
   live?: boolean;
   /** The key, ascending, breaks ties. */

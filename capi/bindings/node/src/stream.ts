@@ -151,8 +151,10 @@ export class EventStream<Tag = void> implements AsyncIterable<Batch<Tag>>, Async
       throw new PgrtError('internal', 'received a batch for a subscription that has ended');
     }
     const batch = new Batch(pointer, this.#handle, subscription);
+    if (batch.request && batch.position) subscription.answerMarks(batch.request, batch.position);
     if (batch.kind === 'closed' || batch.kind === 'error') {
       this.#subscriptions.delete(key);
+      subscription.failMarks(batch.error);
       subscription.close();
     }
     return batch;

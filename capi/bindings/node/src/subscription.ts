@@ -14,6 +14,8 @@ export interface SubscriptionStatistics {
   delay: string;
   delayed_ms: number;
   unacknowledged_batches: number;
+  /** The age of the oldest change that has been read for it and not acknowledged, or 0. */
+  oldest_unacknowledged_ms: number;
   /** Of a live query: how it follows its own table at best. Empty for a feed. */
   level: 'refresh' | 'narrow' | 'in_process' | '';
   /** Of a shared subscription: those that this replica holds. */
@@ -28,6 +30,12 @@ export interface Dependency {
   narrowed_by: 'condition' | 'join' | 'concerns' | 'nothing' | 'refresh_ms';
 }
 
+interface PendingMark {
+  request: number;
+  resolve: (position: string) => void;
+  reject: (error: PgrtError) => void;
+}
+
 /**
  * No call waits for the database. A subscription is released once its last batch is read, so it
  * needs closing only to end it early. `pause`, `resume`, `setLimit` and `cancel` do nothing once it
@@ -40,6 +48,8 @@ export class Subscription<Tag = void> implements Disposable {
   readonly tag: Tag;
   #pointer: Pointer | null;
   #lastPosition: string | undefined;
+  // Oldest first.
+  readonly #marks: PendingMark[] = [];
 
   /** @internal */
   constructor(pointer: Pointer | null, tag: Tag) {
@@ -60,6 +70,32 @@ export class Subscription<Tag = void> implements Disposable {
   /** Ends the subscription, drops its queued batches and, if it is permanent, deletes it. */
   cancel(): void {
     this.#steer(native().subscriptionCancel);
+  }
+
+  /**
+   * Asks for a `mark` that follows all that has committed by now, even if nothing matched. Resolves
+   * to its position once the stream's reader has taken it, so do not await it inside that loop.
+   * Rejects if the subscription is shared, or ends first.
+   */
+  mark(): Promise<string> {
+    return new Promise((resolve, reject) => {
+      const request: Out<number> = [null];
+      call(native().subscriptionMark, this.#open(), request);
+      this.#marks.push({ request: Number(request[0]), resolve, reject });
+    });
+  }
+
+  /** @internal */
+  answerMarks(request: number, position: string): void {
+    const answered = this.#marks.filter((mark) => mark.request <= request).length;
+    for (const mark of this.#marks.splice(0, answered)) mark.resolve(position);
+  }
+
+  /** @internal */
+  failMarks(error?: PgrtError): void {
+    for (const mark of this.#marks.splice(0)) {
+      mark.reject(error ?? new PgrtError('cancelled', 'the subscription is closed'));
+    }
   }
 
   /** Changes the limit of a live query with `order_by`, which is sent only the difference. */
@@ -102,6 +138,7 @@ export class Subscription<Tag = void> implements Disposable {
         delay: '',
         delayed_ms: 0,
         unacknowledged_batches: 0,
+        oldest_unacknowledged_ms: 0,
         level: '',
         partitions: [],
       };
@@ -119,6 +156,7 @@ export class Subscription<Tag = void> implements Disposable {
     }
     native().subscriptionFree(this.#pointer);
     this.#pointer = null;
+    this.failMarks();
   }
 
   [Symbol.dispose](): void {

@@ -1,9 +1,10 @@
 """Postgres row changes for many filtered subscribers: the binding of libpgrt."""
 
-from ._admin import install, install_script, maintain, status, uninstall, version
+from ._admin import install, install_script, maintain, status, status_prometheus, uninstall, version
 from ._batch import Batch, Item
 from ._device import Device
 from ._json import RawJson
+from ._marks import Mark, position_includes
 from ._native import Error
 from ._options import Aggregate, CaptureOptions, DeviceOptions, Include, Spec, StreamOptions
 from ._stream import EventStream
@@ -11,7 +12,7 @@ from ._subscription import Dependency, Subscription, SubscriptionStatistics
 
 __all__ = [
     "Aggregate", "Batch", "CaptureOptions", "Dependency", "Device", "DeviceOptions", "Error",
-    "EventStream", "Include", "Item", "RawJson", "Spec", "StreamOptions", "Subscription",
-    "SubscriptionStatistics", "install", "install_script", "maintain", "status", "uninstall",
-    "version",
+    "EventStream", "Include", "Item", "Mark", "RawJson", "Spec", "StreamOptions", "Subscription",
+    "SubscriptionStatistics", "install", "install_script", "maintain", "position_includes",
+    "status", "status_prometheus", "uninstall", "version",
 ]

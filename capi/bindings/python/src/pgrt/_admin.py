@@ -44,3 +44,8 @@ def maintain(options: DeviceOptions | None = None) -> None:
 def status(options: DeviceOptions | None = None) -> dict[str, Any]:
     """Devices, tables, the log's size, `problems` and `healthy`."""
     return dict(_json.loads(_run(call_for_text, "status", options)))
+
+
+def status_prometheus(options: DeviceOptions | None = None) -> str:
+    """The figures of `status`, in Prometheus's text format."""
+    return str(_run(call_for_text, "status_prometheus", options))

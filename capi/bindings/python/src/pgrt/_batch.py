@@ -35,13 +35,15 @@ class Item:
     patch: dict[str, Any] | None
     #: In a live query with order_by: the row's place, from 0, once this item is applied.
     index: int | None = None
+    #: With the spec's context: the writer's settings. One that was not set is None.
+    context: dict[str, str | None] | None = None
 
 
 def _read_item(item: dict[str, Any]) -> Item:
     time = datetime.fromisoformat(item["time"].replace("Z", "+00:00"))
     return Item(item["id"], item["op"], item["table"], int(item.get("txid") or 0), time,
                 item.get("key"), item.get("row"), item.get("old"), item.get("patch"),
-                item.get("index"))
+                item.get("index"), item.get("context"))
 
 
 class Batch:
@@ -81,6 +83,12 @@ class Batch:
         """Of ready: a limit on what this subscription can promise, if there is one."""
         with self._handle as pointer:
             return decode(library().pgrt_batch_warning(pointer)) or None
+
+    @property
+    def request(self) -> int | None:
+        """Of a mark that was asked for: the number of the latest request that it answers."""
+        with self._handle as pointer:
+            return int(library().pgrt_batch_request(pointer)) or None
 
     @property
     def error(self) -> Error | None:

@@ -64,6 +64,11 @@ class Device:
         with self._handle as device:
             return dict(_json.loads(call_for_text("device_statistics", device)))
 
+    def to_prometheus(self) -> str:
+        """The same in Prometheus's text format, with each attached permanent subscription."""
+        with self._handle as device:
+            return call_for_text("device_prometheus", device)
+
     def take_logs(self) -> list[dict[str, str]]:
         """The records since the last call, each with time, level and message."""
         with self._handle as device:

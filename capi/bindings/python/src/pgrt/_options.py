@@ -56,6 +56,8 @@ class Spec(_RequiredSpec, total=False):
     type: str
     additional_data: Mapping[str, Any]
     marks: bool
+    #: Give each change of a feed its writer's settings, as the table captures them.
+    context: bool
     #: A live query. The keys below imply it, and so does _exists in the condition.
     live: bool
     #: Such as [{"created_at": "desc"}].
@@ -107,6 +109,8 @@ class CaptureOptions(TypedDict, total=False):
     capture_replicated: bool
     check_rls: bool
     concerns: Mapping[str, str]
+    #: Settings of the writer to capture with each change, such as "app.user_id".
+    context: Sequence[str]
 
 
 def encode_spec(spec: Spec | str) -> bytes:

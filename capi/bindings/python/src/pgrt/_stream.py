@@ -68,6 +68,8 @@ class EventStream:
             library().pgrt_stream_interrupt(pointer)
             if wake := self._wake_reader:
                 wake()
+        for subscription in self._subscriptions.copy().values():
+            subscription._fail_marks()
 
     def __enter__(self) -> "EventStream":
         return self
@@ -145,6 +147,9 @@ class EventStream:
             self._unfinished, self._incoming = batch, Handle("batch")
             if batch.kind in ("closed", "error"):
                 del self._subscriptions[number]
+                subscription._fail_marks(batch.error)
+            elif batch.kind == "mark" and (request := batch.request):
+                subscription._marks.answer(request, batch.position or "")
         return self._unfinished
 
     async def _readable(self) -> None:

@@ -1,10 +1,11 @@
 import threading
 from contextlib import suppress
-from ctypes import byref, c_int32
+from ctypes import byref, c_int32, c_uint64
 from typing import Any, TypedDict, cast
 
 from . import _json
 from ._handle import Handle
+from ._marks import Mark, PendingMarks
 from ._native import Error, call, call_for_text, decode, library
 
 _MATCH_MODES = {1: "indexed", 2: "scanned", 3: "indexed_postgres", 4: "postgres"}
@@ -18,6 +19,8 @@ class SubscriptionStatistics(TypedDict):
     delay: str
     delayed_ms: int
     unacknowledged_batches: int
+    #: The age of the oldest change that has been read for it and not acknowledged, or 0.
+    oldest_unacknowledged_ms: int
     #: Of a live query: refresh, narrow or in_process. Empty for a feed.
     level: str
     #: Of a shared subscription: those that this replica holds.
@@ -49,6 +52,7 @@ class Subscription:
         self._handle = Handle("subscription")
         self._starting = threading.Lock()
         self._last_position: str | None = None
+        self._marks = PendingMarks()
 
     @property
     def position(self) -> str:
@@ -70,11 +74,24 @@ class Subscription:
         """Whether it is keeping up and, if not, why."""
         return cast(SubscriptionStatistics, self._report("subscription_statistics") or {
             "state": "ended", "delay": "", "delayed_ms": 0, "unacknowledged_batches": 0,
-            "level": "", "partitions": []})
+            "oldest_unacknowledged_ms": 0, "level": "", "partitions": []})
 
     def dependencies(self) -> list[Dependency]:
         """The tables that a live query reads. Empty for a feed, and until its spec is accepted."""
         return list(self._report("subscription_dependencies") or [])
+
+    def mark(self) -> Mark:
+        """Asks for a mark that follows all that has committed by now, even if nothing matched.
+
+        The result fails if the subscription ends first, and the call if it has ended or is shared.
+        """
+        def request() -> int:
+            number = c_uint64()
+            with self._handle as pointer:
+                call("subscription_mark", pointer, byref(number))
+            return number.value
+
+        return self._marks.add(request)
 
     def set_limit(self, limit: int) -> None:
         """Changes the limit of a live query with order_by, which is sent only the difference."""
@@ -104,6 +121,7 @@ class Subscription:
         with suppress(Error):
             self._last_position = self.position
         self._handle.close()
+        self._fail_marks()
 
     def __enter__(self) -> "Subscription":
         return self
@@ -120,6 +138,11 @@ class Subscription:
         """The first batch can overtake the return of the call that subscribed."""
         with self._starting:
             pass
+
+    def _fail_marks(self, error: Error | None = None) -> None:
+        # In a fork, their lock may be held by a thread that is not there.
+        if not self._handle.inherited:
+            self._marks.fail(error)
 
     def _report(self, function: str) -> Any:
         """None once the handle is closed."""
