@@ -6,6 +6,7 @@ sql_migrations = files(
   'migrations/005_live_queries.sql',
   'migrations/006_replicas.sql',
   'migrations/007_context.sql',
+  'migrations/008_where_sql.sql',
 )
 sql_functions = []
 foreach folder : [

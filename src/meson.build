@@ -38,6 +38,8 @@ core_sources = files(
   'filter/index.cc',
   'filter/matcher.cc',
   'filter/sql_text.cc',
+  'filter/sql_tokens.cc',
+  'filter/where_sql.cc',
   'live/definitions.cc',
   'live/followers.cc',
   'live/inquiry.cc',

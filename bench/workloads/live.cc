@@ -215,6 +215,7 @@ class LiveTracker {
     const int64_t asked = QueriesAsked();
     const Stopwatch running;
     std::vector<std::future<double>> writing;
+    writing.reserve(kLiveWriters);
     for (int64_t writer = 0; writer < kLiveWriters; ++writer) {
       writing.push_back(std::async(std::launch::async, [&, writer, seed = random_()] {
         WriteSteadily(writer, commits_per_writer, seed);

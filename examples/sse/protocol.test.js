@@ -203,16 +203,13 @@ shopTest("a bad request gets a 4xx that names the cause", async (shop) => {
     [eventsPath({ ops: "upsert" }), 400, /upsert/],
     [eventsPath({ initial: "yes" }), 400, /true or false/],
     [eventsPath(), 400, /position/, "-H", "Last-Event-ID: nonsense"],
-    ...[
-      `{"_exists": ${relation}}`,
-      `{"_or": [{"_not": {"\\u005fexists": ${relation}}}]}`,
-    ].map((condition) => [eventsPath({ condition }), 400, /live queries are not served/]),
+    ...[`{"_exists": ${relation}}`, `{"_or": [{"_not": {"\\u005fexists": ${relation}}}]}`].map(
+      (condition) => [eventsPath({ condition }), 400, /live queries are not served/],
+    ),
     [eventsPath({ condition: `{"_not": {"_exists": ${relation}}, "_not": {}}` }), 400, /duplicate/],
-    ...["role", "settings", "conditions_sql", "name", "live", "include", "refresh_ms"].map((name) => [
-      eventsPath({ [name]: "true" }),
-      400,
-      new RegExp(`"${name}" is unknown`),
-    ]),
+    ...["role", "settings", "conditions_sql", "name", "live", "include", "refresh_ms"].map(
+      (name) => [eventsPath({ [name]: "true" }), 400, new RegExp(`"${name}" is unknown`)],
+    ),
     ["/../main.c", 404, /no such path/, "--path-as-is"],
   ];
   for (const [path, expected, cause, ...flags] of cases) {

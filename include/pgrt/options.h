@@ -55,6 +55,8 @@ struct PGRT_EXPORT DeviceOptions {
   // How soon other replicas serve this device's part of a shared subscription if it dies. Also how
   // long a handover waits for the batches that were taken to be acknowledged. At least 100.
   int64_t lease_timeout_ms = 10000;
+  // Accept specs with `where_sql`. Whoever writes that text has the rights of the device's login.
+  bool allow_where_sql = false;
 };
 
 struct PGRT_EXPORT StreamOptions {

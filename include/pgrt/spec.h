@@ -89,6 +89,11 @@ struct PGRT_EXPORT SubscriptionSpec {
 
   // Give each change of a feed its writer's settings. See `CaptureOptions::context`.
   bool context = false;
+
+  // A boolean SQL expression over the table's own columns, with `$1` and so on for `where_params`.
+  // From trusted code only, and needs `DeviceOptions::allow_where_sql`.
+  std::string where_sql = {};
+  std::vector<std::string> where_params = {};
 };
 
 }  // namespace pgrt

@@ -66,18 +66,18 @@ need_conda() {
 # need_unpacked DEB PROGRAM
 # Prints the path of a program from a Debian package whose installation would start a server.
 need_unpacked() {
-  local program scratch apt output
+  local program download apt output
   program=$(cache_folder)/$1/usr/bin/$2
   (
     flock 9
     [[ ! -x $program ]] || exit 0
     echo "Installing $2 from the Debian package $1 in ${program%/*}" >&2
-    scratch=$(mktemp -d "$(cache_folder)/$1.XXXXXX")
-    trap 'rm -rf "$scratch"' EXIT
-    cd "$scratch" || exit 1
+    download=$(mktemp -d "$(cache_folder)/$1.XXXXXX")
+    trap 'rm -rf "$download"' EXIT
+    cd "$download" || exit 1
     # Lists of its own, as the system's may be missing, and only root can update them.
     mkdir -p lists/partial
-    apt=(apt-get -q -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch")
+    apt=(apt-get -q -o "Dir::State::Lists=$download/lists" -o "Dir::Cache=$download")
     output=$(exec 2>&1 </dev/null
       apt-get -q download "$1" || { "${apt[@]}" update; "${apt[@]}" download "$1"; }) ||
       die "could not download $1:"$'\n'"$output"

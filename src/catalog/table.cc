@@ -85,6 +85,7 @@ Table Table::Parse(int32_t id, const Json& description) {
   table.topic = description["topic"].text;
   table.row_filter = description["row_filter"].text;
   table.key = description["key"].strings();
+  table.has_name_tags = description["has_name_tags"].is_true();
   table.captures_context = description["captures_context"].is_true();
   for (const Json& json : description["columns"].items) {
     Column& column = table.columns.emplace_back(ParseColumn(json));

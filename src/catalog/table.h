@@ -63,6 +63,8 @@ struct Table {
   bool offers_all = true;
   // Whether settings of the writer are captured with each change.
   bool captures_context = false;
+  // Whether a comment gives some column another name in PostGraphile.
+  bool has_name_tags = false;
   // Empty if there is none, or if any of it is withheld.
   std::vector<std::string> key;
   std::vector<Column> columns;

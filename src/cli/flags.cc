@@ -48,6 +48,8 @@ ABSL_FLAG(int64_t, live_level, pgrt::DeviceOptions{}.live_level,
           "highest level for live queries: 1 refresh, 2 narrow, 3 in process");
 ABSL_FLAG(int64_t, lease_timeout_ms, pgrt::DeviceOptions{}.lease_timeout_ms,
           "how soon other replicas take over if this one dies");
+ABSL_FLAG(bool, allow_where_sql, pgrt::DeviceOptions{}.allow_where_sql,
+          "accept specs with where_sql, which has the login's rights");
 ABSL_FLAG(int64_t, max_queued_items, pgrt::StreamOptions{}.max_queued_items,
           "most items waiting to be printed");
 ABSL_FLAG(int64_t, max_queued_bytes, pgrt::StreamOptions{}.max_queued_bytes,
@@ -101,6 +103,7 @@ constexpr auto kFlagUses = std::to_array<FlagUse>({
     {"max_live_bytes", FlagTarget::kDevice, "watch"},
     {"live_level", FlagTarget::kDevice, "watch"},
     {"lease_timeout_ms", FlagTarget::kDevice, "watch"},
+    {"allow_where_sql", FlagTarget::kDevice, "watch"},
     {"max_queued_items", FlagTarget::kStream, "watch"},
     {"max_queued_bytes", FlagTarget::kStream, "watch"},
 });

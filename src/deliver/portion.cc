@@ -62,10 +62,11 @@ Portion::Narrowed Portion::Narrow(const PayloadRef& payload) const {
     return {HoldsForAll(had, has_had) ? nullptr : payload};
   }
   Narrowed narrowed;
-  auto kept = std::make_shared<Payload>(Payload{.position = payload->position,
-                                                .page = payload->page,
-                                                .shape = payload->shape,
-                                                .changed_at = payload->changed_at});
+  auto kept = std::make_shared<Payload>();
+  kept->position = payload->position;
+  kept->page = payload->page;
+  kept->shape = payload->shape;
+  kept->changed_at = payload->changed_at;
   for (const Payload::Item& item : payload->items) {
     const Event& event = payload->page->events[item.event];
     const auto has_had = [&](const Position& own) { return own.Has(event.xid, event.id); };

@@ -1,7 +1,5 @@
 #include "filter/condition_sql.h"
 
-#include <algorithm>
-
 #include "pg/statement.h"
 
 namespace pgrt::internal {
@@ -12,34 +10,47 @@ constexpr std::string_view kWithPairs =
     "WITH pgrt_pairs AS (SELECT * FROM ROWS FROM (pg_catalog.unnest($3::int4[]), "
     "pg_catalog.unnest($4::int4[])) p(pgrt_image, pgrt_filter)), ";
 
-std::string_view SqlOperator(Operator op) {
-  static constexpr std::string_view kSymbols[] = {
-      "=", "<>", ">", ">=", "<", "<=", "=", "<>", "~~", "~~*", "@>"};
-  return kSymbols[static_cast<size_t>(op) - static_cast<size_t>(Operator::kEq)];
+std::string SlotSql(std::string_view values, uint32_t slot) {
+  return Cat(values, "[", slot + 1, "]");
+}
+
+std::string OperandType(const Term& term) {
+  const std::string& own = term.has_path ? "jsonb" : term.column->type;
+  if (TraitsOf(term.op).takes == Takes::kKeys) return "text[]";
+  return TakesText(term.op) && own != "bytea" ? "text" : own;
+}
+
+// What the operator is applied to. Under `_at`, a pattern is matched against the value's text.
+std::string SubjectSql(const Term& term, std::string_view row, std::string_view values) {
+  const std::string column = Cat(row, ".", QuoteIdentifier(term.column->name));
+  if (!term.has_path) return Cat(column, "::", term.column->type);
+  const Takes takes = TraitsOf(term.op).takes;
+  const bool as_text = takes == Takes::kLikePattern || takes == Takes::kRegex;
+  return Cat("(", column, "::jsonb OPERATOR(pg_catalog.", as_text ? "#>>" : "#>", ") ",
+             SlotSql(values, term.path_slot), "::text[])");
 }
 
 // `values` is a text[] with an element for each slot. A list's element is an array literal.
 std::string LeafSql(const Term& term, std::string_view row, std::string_view values) {
   const Column& column = *term.column;
-  const std::string left = Cat(row, ".", QuoteIdentifier(column.name), "::", column.type);
+  const std::string left = SubjectSql(term, row, values);
   if (TestsNull(term.op)) {
     return Cat(left, term.op == Operator::kIsNull ? " IS NULL" : " IS NOT NULL");
   }
-  const std::string symbol(SqlOperator(term.op));
+  const std::string symbol(TraitsOf(term.op).symbol);
   const auto own = column.operator_schemas.find(symbol);
   const std::string compare =
       Cat(left, " OPERATOR(", own == column.operator_schemas.end() ? "pg_catalog" : own->second,
           ".", symbol, ") ");
-  const std::string value = Cat(values, "[", term.slot + 1, "]");
-  if (TakesList(term.op)) {
+  const std::string value = SlotSql(values, term.slot);
+  if (TestsMembership(term.op)) {
     // A subquery, since an array cannot hold arrays.
     return Cat(compare, term.op == Operator::kIn ? "ANY" : "ALL",
-               " (SELECT pgrt_item::", column.type, " FROM pg_catalog.unnest(",
+               " (SELECT pgrt_item::", OperandType(term), " FROM pg_catalog.unnest(",
                term.list_has_null ? "pg_catalog.array_append(" : "(", value, "::text[]",
                term.list_has_null ? ", NULL)" : ")", ") pgrt_item)");
   }
-  const bool text_pattern = TakesPattern(term.op) && column.type != "bytea";
-  return Cat(compare, value, "::", text_pattern ? "text" : column.type);
+  return Cat(compare, value, "::", OperandType(term));
 }
 
 std::string FilterRows(std::string_view column) {
@@ -64,12 +75,13 @@ std::string CountRows(std::string_view rows) { return Cat("SELECT count(*) FROM 
 
 Query ConditionQuery(const Shape& shape) {
   Query query;
-  ForEachLeaf(shape.condition,
-              [&](const Term& term) { query.columns.push_back(term.column->name); });
-  std::sort(query.columns.begin(), query.columns.end());
-  query.columns.erase(std::unique(query.columns.begin(), query.columns.end()), query.columns.end());
+  query.columns = ColumnsTested(shape);
   const std::string images = ImageRows(*shape.table, query.columns, "e");
-  query.sql = JoinSql(images, "pgrt_values", true, TermSql(shape.condition, "e", "s.pgrt_values"));
+  std::string test = TermSql(shape.condition, "e", "s.pgrt_values");
+  if (shape.where) {
+    Append(test, " AND ", shape.where->TestSql("e", WhereParamsSql(shape, "s.pgrt_values")));
+  }
+  query.sql = JoinSql(images, "pgrt_values", true, test);
   query.parse_sql = CountRows(images);
   return query;
 }
@@ -88,7 +100,9 @@ Query SqlQuery(const Shape& shape) {
 }  // namespace
 
 void BuildQueries(Shape& shape) {
-  if (!shape.condition.children.empty()) shape.condition_query = ConditionQuery(shape);
+  if (!shape.condition.children.empty() || shape.where) {
+    shape.condition_query = ConditionQuery(shape);
+  }
   if (!shape.conditions_sql.empty()) shape.sql_query = SqlQuery(shape);
 }
 
@@ -100,7 +114,9 @@ std::string ConditionValues(const Filter& filter) {
     } else if (!TestsNull(term.op)) {
       values[term.slot] = filter.operands.at(term.slot);
     }
+    if (term.has_path) values[term.path_slot] = ArrayLiteral(filter.operands.list(term.path_slot));
   });
+  if (filter.shape->where) values.back() = SqlValues(filter);
   return ArrayLiteral(values);
 }
 
@@ -117,6 +133,10 @@ std::string TermSql(const Term& term, std::string_view row, std::string_view val
   const auto child_sql = [&](const Term& child) { return TermSql(child, row, values, exists); };
   return Cat(term.op == Operator::kNot ? "NOT (" : "(",
              Join(term.children, any ? " OR " : " AND ", child_sql), ")");
+}
+
+std::string WhereParamsSql(const Shape& shape, std::string_view values) {
+  return SlotSql(values, shape.params_slot());
 }
 
 std::string ImageRows(const Table& table, const std::vector<std::string>& columns,

@@ -24,6 +24,9 @@ std::string SqlValues(const Filter& filter);
 std::string TermSql(const Term& term, std::string_view row, std::string_view values,
                     const std::function<std::string(uint32_t)>& exists = {});
 
+// SQL for the text[] of a shape's `where_params`. `values` is as above.
+std::string WhereParamsSql(const Shape& shape, std::string_view values);
+
 // SQL for the images in $1, as a relation of `columns` and the ordinal `pgrt_n`.
 std::string ImageRows(const Table& table, const std::vector<std::string>& columns,
                       std::string_view alias);

@@ -21,13 +21,30 @@ bool IsExact(Operator op, const Column& column) {
     case Operator::kNin:
       return true;
     case Operator::kLike:
+    case Operator::kNlike:
       return column.kind == ValueKind::kText || column.kind == ValueKind::kPaddedText;
-    case Operator::kIlike:
-    case Operator::kContains:
-      return false;
-    default:
+    case Operator::kGt:
+    case Operator::kGte:
+    case Operator::kLt:
+    case Operator::kLte:
       return column.bytewise && column.kind != ValueKind::kEnum;
+    default:
+      return false;
   }
+}
+
+// For what Postgres would refuse only once there is a row to judge, or in words about a cast.
+absl::Status CheckFitsColumn(const Condition& condition, const Column& column) {
+  if (!condition.path.empty() && column.kind != ValueKind::kJson) {
+    return Invalid("_at needs a json or jsonb column, and ", JsonString(column.name),
+                   " is of type ", column.type);
+  }
+  const bool needs_deterministic = TraitsOf(condition.op).takes == Takes::kRegex ||
+                                   condition.op == Operator::kIlike ||
+                                   condition.op == Operator::kNilike;
+  if (!needs_deterministic || column.deterministic) return absl::OkStatus();
+  return Invalid("Postgres has no ", TraitsOf(condition.op).name, " for column ",
+                 JsonString(column.name), ", whose collation is nondeterministic");
 }
 
 // Whether the value is already in the column's canonical form.
@@ -90,10 +107,24 @@ absl::Status FilterDraft::Bind() {
     if (shape_.condition.children.empty()) DeriveCondition();
     slots_.push_back(spec_.conditions_params);
   }
+  if (!spec_.where_sql.empty()) PGRT_RETURN_IF_ERROR(BindWhere());
   shape_.slots = static_cast<uint32_t>(slots_.size());
   Append(key_, reinterpret_cast<uintptr_t>(shape_.table.get()), shape_.context ? "c" : " ",
          shape_.ops, JsonStrings(shape_.fields), JsonStrings(shape_.columns), spec_.conditions_sql);
   return absl::OkStatus();
+}
+
+absl::Status FilterDraft::BindWhere() {
+  PGRT_ASSIGN_OR_RETURN(shape_.where,
+                        WhereSql::Bind(*shape_.table, spec_.where_sql, spec_.where_params.size()));
+  slots_.push_back(spec_.where_params);
+  Append(key_, JsonString(spec_.where_sql));
+  return absl::OkStatus();
+}
+
+void FilterDraft::SetWhereTypes(const std::vector<std::string>& types) {
+  shape_.where->SetTypes(types);
+  Append(key_, JsonStrings(types));
 }
 
 ShapeRef FilterDraft::FinishShape() {
@@ -114,7 +145,7 @@ ShapeRef FilterDraft::FinishShape() {
 
 Operands FilterDraft::FinishOperands(const Shape& shape) {
   ForEachLeaf(shape.condition, [&](const Term& term) {
-    if (TestsNull(term.op) || TakesPattern(term.op)) return;
+    if (TestsNull(term.op) || TakesText(term.op)) return;
     std::vector<std::string>& texts = slots_[term.slot];
     for (std::string& text : texts) text = std::string(EqualityKey(term.kind, text));
     std::sort(texts.begin(), texts.end());
@@ -150,8 +181,8 @@ absl::Status FilterDraft::BindChildren(const Condition& condition, Term& term) {
   }
   const auto rank = [](const Child& child) {
     return std::tuple(child.second == nullptr,
-                      child.second ? std::string_view(child.second->name) : "", child.first->op,
-                      child.first);
+                      child.second ? std::string_view(child.second->name) : "",
+                      !child.first->path.empty(), child.first->op, child.first);
   };
   std::sort(children.begin(), children.end(),
             [&](const Child& a, const Child& b) { return rank(a) < rank(b); });
@@ -168,38 +199,47 @@ absl::Status FilterDraft::BindChildren(const Condition& condition, Term& term) {
 }
 
 absl::Status FilterDraft::BindLeaf(const Condition& condition, const Column& column, Term& term) {
+  PGRT_RETURN_IF_ERROR(CheckFitsColumn(condition, column));
   term.column = &column;
   term.kind = column.kind;
-  term.exact = IsExact(term.op, column);
+  term.has_path = !condition.path.empty();
+  term.exact = !term.has_path && IsExact(term.op, column);
   term.trusts_null = !spec_.live || column.kind != ValueKind::kJson;
+  if (term.has_path) {
+    term.path_slot = static_cast<uint32_t>(slots_.size());
+    slots_.push_back(condition.path);
+  }
   if (!TestsNull(term.op)) {
     term.slot = static_cast<uint32_t>(slots_.size());
     std::vector<std::string>& texts = slots_.emplace_back();
     // `unread_` keeps pointers to the texts.
     texts.reserve(condition.operands.size());
     for (const Json& operand : condition.operands) {
-      if (operand.is(Json::Type::kNull)) {
-        term.list_has_null = true;
-      } else if (TakesPattern(term.op)) {
-        texts.push_back(operand.text);
+      if (!operand.is(Json::Type::kNull)) {
+        PGRT_RETURN_IF_ERROR(BindValue(term, operand, texts.emplace_back()));
+      } else if (term.has_path) {
+        texts.emplace_back("null");
       } else {
-        PGRT_RETURN_IF_ERROR(BindValue(column, operand, texts.emplace_back()));
+        term.list_has_null = true;
       }
     }
   }
-  Append(key_, &column - shape_.table->columns.data(), term.list_has_null ? "n" : "");
+  Append(key_, &column - shape_.table->columns.data(), term.list_has_null ? "n" : "",
+         term.has_path ? "p" : "");
   return absl::OkStatus();
 }
 
-absl::Status FilterDraft::BindValue(const Column& column, const Json& value, std::string& text) {
+absl::Status FilterDraft::BindValue(const Term& term, const Json& value, std::string& text) {
+  const Column& column = *term.column;
+  const Takes takes = TraitsOf(term.op).takes;
   const bool nested = value.is(Json::Type::kArray) || value.is(Json::Type::kObject);
   if (nested && column.kind != ValueKind::kJson && column.kind != ValueKind::kContainer) {
     return BadValue(column, Invalid("expected a single value; for a list, use _in"));
   }
-  if (IsCanonical(column, value)) {
+  if (TakesText(term.op) ? takes != Takes::kRegex : IsCanonical(column, value)) {
     text = value.text;
   } else {
-    unread_.push_back({&column, &value, &text});
+    unread_.push_back({&column, &value, takes, term.has_path, &text});
   }
   return absl::OkStatus();
 }
@@ -236,7 +276,7 @@ absl::Status BadValue(const Column& column, const absl::Status& cause) {
 }
 
 bool IsDecidedInProcess(const Shape& shape) {
-  bool exact = !shape.AsksSql() && !HasRelations(shape.condition);
+  bool exact = !shape.AsksSql() && !shape.where && !HasRelations(shape.condition);
   ForEachLeaf(shape.condition, [&](const Term& term) { exact = exact && term.exact; });
   return exact;
 }
@@ -263,6 +303,13 @@ absl::StatusOr<bool> StillFits(const Shape& shape, const Table& now) {
     named.push_back(term.column->name);
     fits = fits && same_type(*term.column);
   });
+  if (shape.where) {
+    // It may only seem to name a column, so compiling it again has the last word.
+    for (const Column* column : shape.where->columns()) {
+      fits = fits && same_type(*column) && now.Find(column->name)->offered();
+    }
+    fits = fits && (!shape.where->reads_whole_row() || now.columns.size() == then.columns.size());
+  }
   for (const std::string& name : then.gating_columns) fits = fits && same_type(*then.Find(name));
   for (const std::string& name : named) {
     const Column* column = now.Find(name);

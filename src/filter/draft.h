@@ -19,6 +19,9 @@ class FilterDraft {
   struct UnreadValue {
     const Column* column;
     const Json* json;
+    // Its term's. Under `_at` a value is jsonb, and a regular expression is only to be checked.
+    Takes takes;
+    bool has_path;
     // Where that form belongs.
     std::string* text;
   };
@@ -32,6 +35,9 @@ class FilterDraft {
   absl::Status Bind();
 
   const std::vector<UnreadValue>& unread() const { return unread_; }
+  // Null if it has no `where_sql`. Otherwise the types of its parameters must be set too.
+  const WhereSql* where() const { return shape_.where ? &*shape_.where : nullptr; }
+  void SetWhereTypes(const std::vector<std::string>& types);
   // Equal for equal shapes.
   const std::string& key() const { return key_; }
 
@@ -43,7 +49,8 @@ class FilterDraft {
   absl::Status BindTerm(const Condition& condition, const Column* column, Term& term);
   absl::Status BindChildren(const Condition& condition, Term& term);
   absl::Status BindLeaf(const Condition& condition, const Column& column, Term& term);
-  absl::Status BindValue(const Column& column, const Json& value, std::string& text);
+  absl::Status BindValue(const Term& term, const Json& value, std::string& text);
+  absl::Status BindWhere();
   void DeriveCondition();
 
   const SubscriptionSpec& spec_;

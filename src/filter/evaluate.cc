@@ -45,6 +45,7 @@ class Evaluator {
         return kUndecided;
       case Operator::kNin:
       case Operator::kNeq:
+      case Operator::kNlike:
       case Operator::kIsNotNull:
         return Negate(Leaf(term));
       default:
@@ -71,27 +72,28 @@ class Evaluator {
       lacking_ = true;
       return kUndecided;
     }
-    if (!term.trusts_null && json == "null") return kUndecided;
+    if (json == "null" ? !term.trusts_null : term.has_path) return kUndecided;
     if (TestsNull(term.op)) {
       // A composite is NULL if all its fields are, and NOT NULL if none is.
       const bool composite = term.kind == ValueKind::kContainer && json.front() == '{';
       return composite ? kUndecided : Decided(json == "null");
     }
-    if (TakesList(term.op) && operands_.size(term.slot) == 0) {
+    if (TestsMembership(term.op) && operands_.size(term.slot) == 0) {
       return term.list_has_null ? kSqlNull : Decided(false);
     }
     if (json == "null") return kSqlNull;
     if (!term.exact) return kUndecided;
     // Many filters searching one huge value would hold up the thread that serves everybody.
     constexpr size_t kLongestSearched = 32 << 10;
-    if (term.op == Operator::kLike && json.size() > kLongestSearched) return kUndecided;
+    const bool searches = TakesText(term.op);
+    if (searches && json.size() > kLongestSearched) return kUndecided;
     const std::string_view text = ScalarText(json, scratch_);
-    if (term.op == Operator::kLike) return Decided(MatchesLike(text, operands_.at(term.slot)));
+    if (searches) return Decided(MatchesLike(text, operands_.at(term.slot)));
     return Compare(term, EqualityKey(term.kind, text));
   }
 
   Truths Compare(const Term& term, std::string_view key) const {
-    if (TakesList(term.op)) {
+    if (TestsMembership(term.op)) {
       const bool found = operands_.Contains(term.slot, key);
       return !found && term.list_has_null ? kSqlNull : Decided(found);
     }
@@ -114,7 +116,7 @@ class Evaluator {
 Verdict Evaluate(const Filter& filter, const Image& image) {
   Evaluator evaluator(filter.operands, image);
   const Truths truths = evaluator.Of(filter.shape->condition);
-  if (truths.least == Truth::kTrue) return Verdict::kYes;
+  if (truths.least == Truth::kTrue && !filter.shape->where) return Verdict::kYes;
   if (truths.most != Truth::kTrue) return Verdict::kNo;
   return evaluator.lacking() ? Verdict::kLacking : Verdict::kAskCondition;
 }

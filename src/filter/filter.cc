@@ -1,5 +1,6 @@
 #include "filter/filter.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/json.h"
@@ -10,7 +11,7 @@ namespace {
 std::string OperandJson(const Term& term, std::string_view text) {
   const bool number = term.kind <= ValueKind::kFloat && IsJsonNumber(text);
   const bool bare = number || term.kind == ValueKind::kBool || term.kind == ValueKind::kJson;
-  return bare && !TakesPattern(term.op) ? std::string(text) : JsonString(text);
+  return bare && !TakesText(term.op) ? std::string(text) : JsonString(text);
 }
 
 std::string LeafJson(const Term& term, const Operands& operands) {
@@ -24,22 +25,26 @@ std::string LeafJson(const Term& term, const Operands& operands) {
   return Cat("[", Join(items, ","), "]");
 }
 
-// The leaves of one column are neighbours.
+// The leaves of one column are neighbours, with those under `_at` last.
 std::string ConditionJson(const Term& all, const Operands& operands) {
   const auto nested = [&](const Term& child) { return ConditionJson(child, operands); };
   JsonObject object;
   JsonObject operators;
+  JsonObject at;
   for (const Term& term : all.children) {
     if (HasRelations(term)) continue;
+    const std::string_view name = TraitsOf(term.op).name;
     if (term.op == Operator::kNot) {
-      object.Raw(OperatorName(term.op), nested(term.children.front()));
+      object.Raw(name, nested(term.children.front()));
     } else if (IsLogical(term.op)) {
-      object.Raw(OperatorName(term.op), Cat("[", Join(term.children, ",", nested), "]"));
+      object.Raw(name, Cat("[", Join(term.children, ",", nested), "]"));
     } else {
-      operators.Raw(OperatorName(term.op), LeafJson(term, operands));
-      if (&term == &all.children.back() || (&term + 1)->column != term.column) {
-        object.Raw(term.column->name, operators.Finish());
+      (term.has_path ? at : operators).Raw(name, LeafJson(term, operands));
+      if (&term != &all.children.back() && (&term + 1)->column == term.column) continue;
+      if (term.has_path) {
+        operators.Raw("_at", at.Raw("path", JsonStrings(operands.list(term.path_slot))).Finish());
       }
+      object.Raw(term.column->name, operators.Finish());
     }
   }
   return object.Finish();
@@ -99,6 +104,17 @@ bool Operands::Contains(uint32_t slot, std::string_view text) const {
   return false;
 }
 
+std::vector<std::string> ColumnsTested(const Shape& shape) {
+  std::vector<std::string> names;
+  ForEachLeaf(shape.condition, [&](const Term& term) { names.push_back(term.column->name); });
+  if (shape.where) {
+    for (const Column* column : shape.where->columns()) names.push_back(column->name);
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
 bool HasRelations(const Term& term) {
   return term.op == Operator::kExists ||
          std::any_of(term.children.begin(), term.children.end(), HasRelations);
@@ -120,9 +136,10 @@ SubscriptionSpec CanonicalSpec(const Filter& filter) {
   if (!shape.condition_is_derived && !shape.condition.children.empty()) {
     spec.condition = ConditionJson(shape.condition, filter.operands);
   }
-  if (!shape.conditions_sql.empty()) {
+  if (shape.where) spec.where_sql = shape.where->text();
+  if (shape.where || !shape.conditions_sql.empty()) {
     for (const std::string_view param : filter.operands.list(shape.params_slot())) {
-      spec.conditions_params.emplace_back(param);
+      (shape.where ? spec.where_params : spec.conditions_params).emplace_back(param);
     }
   }
   return spec;
@@ -131,10 +148,17 @@ SubscriptionSpec CanonicalSpec(const Filter& filter) {
 std::string InputCondition(const Filter& filter) {
   JsonObject equalities;
   for (const Term& term : filter.shape->condition.children) {
-    if (term.op != Operator::kEq || filter.shape->condition_is_derived) continue;
+    if (term.op != Operator::kEq || term.has_path || filter.shape->condition_is_derived) continue;
     const std::string operand = LeafJson(term, filter.operands);
     equalities.Raw(term.column->name, operand);
     if (!term.column->camel.empty()) equalities.Raw(term.column->camel, operand);
+    const auto is_row_id = [](const Column& own) {
+      return own.name == "rowId" || own.camel == "rowId";
+    };
+    if (term.column->name == "id" &&
+        std::ranges::none_of(filter.shape->table->columns, is_row_id)) {
+      equalities.Raw("rowId", operand);
+    }
   }
   return equalities.Finish();
 }

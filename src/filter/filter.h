@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "catalog/table.h"
+#include "filter/where_sql.h"
 #include "pgrt/spec.h"
 #include "spec/condition.h"
 
@@ -25,6 +26,9 @@ struct Term {
   ValueKind kind = ValueKind::kOther;
   // Where `Operands` has its value or its list. Of an `_exists`: its `Condition::relation`.
   uint32_t slot = 0;
+  // Whether it is under `_at`, and then the slot of its path.
+  bool has_path = false;
+  uint32_t path_slot = 0;
   bool list_has_null = false;
   // Whether this process can decide it for ordinary values.
   bool exact = true;
@@ -54,7 +58,7 @@ struct Shape {
   bool AsksSql() const { return !conditions_sql.empty() && !condition_replaces_sql; }
   // Whether that is all it has, so that Postgres has to join the filters with every image.
   bool IsJoined() const { return AsksSql() && condition.children.empty(); }
-  // The slot of `conditions_params`.
+  // The slot of `conditions_params` or of `where_params`.
   uint32_t params_slot() const { return slots - 1; }
 
   TableRef table;
@@ -66,6 +70,8 @@ struct Shape {
   bool condition_replaces_sql = false;
   uint32_t slots = 0;
   std::string conditions_sql;
+  // It counts as a part of the condition that only Postgres can decide.
+  std::optional<WhereSql> where;
   // Exact names, sorted.
   std::vector<std::string> fields;
   std::vector<std::string> columns;
@@ -133,6 +139,9 @@ void ForEachLeaf(const Term& term, const Visit& visit) {
   for (const Term& child : term.children) ForEachLeaf(child, visit);
 }
 
+// The names of the columns that its condition and its `where_sql` read, sorted.
+std::vector<std::string> ColumnsTested(const Shape& shape);
+
 // Whether there is an `_exists` anywhere in it.
 bool HasRelations(const Term& term);
 
@@ -140,7 +149,8 @@ bool HasRelations(const Term& term);
 // the parts of the condition that have relations.
 SubscriptionSpec CanonicalSpec(const Filter& filter);
 
-// Its condition's top-level equalities as a JSON object, under every spelling of their columns.
+// Its condition's top-level equalities as a JSON object, under every spelling of their columns but
+// those of `@name` comments.
 std::string InputCondition(const Filter& filter);
 
 }  // namespace pgrt::internal

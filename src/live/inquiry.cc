@@ -48,7 +48,8 @@ void Inquiry::Run(Pool& pool, size_t most_jobs, const Selection::Terms& terms,
   const auto inbox = std::make_shared<Inbox<PartAnswer>>();
   for (const auto& entry : parts) {
     const InquiryPart* const part = &entry.second;
-    pool.Submit({{.owner = reinterpret_cast<uintptr_t>(&pool), .settings = entry.first.first},
+    Pool::Terms turn = {.owner = reinterpret_cast<uintptr_t>(&pool), .settings = entry.first.first};
+    pool.Submit({std::move(turn),
                  [inbox, part, selection = part->selection, terms](Session& session) {
                    if (!inbox->closed())
                      inbox->Post({part, selection->Run(session.connection(), terms)});

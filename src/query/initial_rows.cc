@@ -23,6 +23,18 @@ std::string ImageSql(const Table& table, const Keep& keep) {
   return Cat("(SELECT pg_catalog.to_json(image.*) FROM (SELECT ", Join(columns, ", "), ") image)");
 }
 
+// The table, or those of its rows that pass `where_sql`.
+std::string RowsToLoad(const Shape& shape, std::string_view values) {
+  const Table& table = *shape.table;
+  if (!shape.where) return table.name;
+  std::vector<std::string_view> needed;
+  for (const Column& column : table.columns) {
+    const bool in_row_filter = table.row_filter.find(column.name) != std::string::npos;
+    if (column.offered() || (!column.captured && in_row_filter)) needed.emplace_back(column.name);
+  }
+  return shape.where->RowsSql(needed, WhereParamsSql(shape, values));
+}
+
 Statement DeclareCursor(const Filter& filter) {
   const Shape& shape = *filter.shape;
   const Table& table = *shape.table;
@@ -31,12 +43,13 @@ Statement DeclareCursor(const Filter& filter) {
     declare.params.emplace_back(std::move(value));
     return Cat("$", declare.params.size());
   };
+  const std::string values =
+      shape.condition_is_derived ? "" : Cat("(", bind(ConditionValues(filter)), "::text[])");
   declare.sql = Cat("DECLARE initial_rows NO SCROLL CURSOR FOR SELECT ",
                     ImageSql(table, [&](const std::string& name) { return shape.Delivers(name); }),
-                    "::text FROM ", table.name, " AS new WHERE ",
+                    "::text FROM ", RowsToLoad(shape, values), " AS new WHERE ",
                     table.row_filter.empty() ? "true" : Cat("(", table.row_filter, ")"));
   if (!shape.condition_is_derived) {
-    const std::string values = Cat("(", bind(ConditionValues(filter)), "::text[])");
     Append(declare.sql, " AND ", values, " IS NOT NULL AND ",
            TermSql(shape.condition, "new", values));
   }

@@ -145,7 +145,8 @@ absl::Status RefuseUnfollowable(const Source& source) {
   if (!source.obstacle.empty()) return refusal(name, source.obstacle);
   for (const Source::Read& read : source.reads) {
     if (read.obstacle.empty()) continue;
-    return refusal(Cat(read.name, ", which ", name, " reads through a ", read.through),
+    return refusal(Cat(read.name, ", which ", name, " reads through ",
+                       read.through == "where_sql" ? "" : "a ", read.through),
                    read.obstacle);
   }
   return absl::OkStatus();

@@ -63,7 +63,8 @@ class SqlWriter {
     const Table& table = plan_.root().source->table();
     Columns key;
     for (const std::string& name : table.key) key.push_back(table.Find(name));
-    return ForEachRequest(Cat("SELECT '{}'::text FROM ", From(0), " WHERE true", Having(key)));
+    return ForEachRequest(
+        Cat("SELECT '{}'::text FROM ", table.name, " AS t0 WHERE true", Having(key)));
   }
 
  private:
@@ -84,7 +85,13 @@ class SqlWriter {
   }
 
   std::string From(size_t node) const {
-    return Cat(plan_.nodes[node].source->table().name, " AS ", RowAlias(node));
+    const Shape& shape = *plan_.nodes[node].shape;
+    const Table& table = *shape.table;
+    const std::string rows =
+        shape.where
+            ? shape.where->RowsSql(table.OfferedNames(), WhereParamsSql(shape, Cat("r.v", node)))
+            : table.name;
+    return Cat(rows, " AS ", RowAlias(node));
   }
 
   std::string Having(const Columns& columns) const {

@@ -31,6 +31,12 @@ absl::Status ExplainBadQuery(const absl::Status& cause) {
   return Restate(cause, absl::StatusCode::kInvalidArgument, Cat("bad live query: ", reason));
 }
 
+// Only the root has a `where_sql`.
+SourceCache::Key SourceKey(const QueryCompiler::Job& job, const BoundRelation& bound,
+                           bool is_root) {
+  return {bound.relation->table, *job.role, is_root ? job.spec->where_sql : ""};
+}
+
 std::string SpecToCompileAgain(SubscriptionSpec spec) {
   spec.live = true;
   spec.limit = 0;
@@ -63,14 +69,15 @@ bool QueryCompiler::FindSources(Connection& connection, std::vector<Draft>& draf
   std::set<SourceCache::Key> wanted;
   for (const Draft& draft : drafts) {
     for (const BoundRelation& bound : draft.relations) {
-      wanted.emplace(bound.relation->table, *draft.job->role);
+      wanted.insert(SourceKey(*draft.job, bound, &bound == draft.relations.data()));
     }
   }
   const SourceCache::Found found = sources_.Find(connection, wanted);
   bool up_to_date = true;
   for (Draft& draft : drafts) {
     for (BoundRelation& bound : draft.relations) {
-      const absl::StatusOr<SourceRef>& source = found.at({bound.relation->table, *draft.job->role});
+      const absl::StatusOr<SourceRef>& source =
+          found.at(SourceKey(*draft.job, bound, &bound == draft.relations.data()));
       draft.job->status->Update(source.status());
       if (!source.ok()) continue;
       bound.source = *source;
@@ -90,6 +97,10 @@ void QueryCompiler::CompileFilters(Connection& connection, std::vector<Draft>& d
     if (!draft.job->status->ok()) continue;
     for (BoundRelation& bound : draft.relations) {
       specs.push_back({.columns = bound.relation->columns, .live = true});
+      if (&bound == draft.relations.data()) {
+        specs.back().where_sql = draft.job->spec->where_sql;
+        specs.back().where_params = draft.job->spec->where_params;
+      }
       jobs.push_back({&specs.back(), &bound.relation->condition, bound.source->access->table,
                       draft.job->role, &bound.filter, draft.job->status});
     }

@@ -69,6 +69,7 @@ class RowStore {
   };
   struct ByRow {
     using is_transparent = void;
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is used within the same call.
     static const Row& RowOf(const Row& row) { return row; }
     static const Row& RowOf(const std::unique_ptr<Stored>& stored) { return stored->row; }
     template <typename Key>

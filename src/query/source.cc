@@ -61,14 +61,15 @@ void ParsePolicyColumns(const Json& columns, Source& source) {
   }
 }
 
-absl::StatusOr<SourceRef> ParseSource(int64_t oid, const std::string& role,
-                                      const std::set<int64_t>& observed,
+absl::StatusOr<SourceRef> ParseSource(int64_t oid, const std::string& where_sql,
+                                      const std::string& role, const std::set<int64_t>& observed,
                                       const absl::StatusOr<Result>& described) {
   PGRT_RETURN_IF_ERROR(described.status());
   const std::string_view description = described->Text(0, 0);
   PGRT_ASSIGN_OR_RETURN(const Json json, Json::Parse(description));
   auto source = std::make_shared<Source>();
   source->oid = oid;
+  source->where_sql = where_sql;
   source->observed = observed;
   PGRT_ASSIGN_OR_RETURN(
       source->access,
@@ -96,10 +97,10 @@ std::map<std::string, absl::StatusOr<int64_t>> FindOids(Connection& connection,
   std::map<std::string, absl::StatusOr<int64_t>> oids;
   std::vector<Transaction> finds;
   for (const SourceCache::Key& key : wanted) {
-    if (!oids.try_emplace(key.first).second) continue;
+    if (!oids.try_emplace(key.name).second) continue;
     finds.push_back(Transaction::Write(
         {{"SELECT postg_realtime.find_source($1, pg_catalog.current_schemas(false))",
-          {key.first}}}));
+          {key.name}}}));
   }
   auto oid = oids.begin();
   for (const auto& found : connection.RunAll(finds)) {
@@ -137,15 +138,21 @@ std::set<const Source*> OutdatedAmong(std::span<const SourceRef> sources,
   return outdated;
 }
 
+SourceCache::SubjectAndRole SourceCache::KeyOf(const Source& source) {
+  return {{source.oid, source.where_sql}, source.access->role};
+}
+
 SourceCache::Found SourceCache::Find(Connection& connection, const std::set<Key>& wanted) {
   const auto oids = FindOids(connection, wanted);
   std::erase_if(sources_, [](const auto& entry) { return entry.second.expired(); });
-  std::map<OidAndRole, absl::StatusOr<SourceRef>> current;
+  std::map<SubjectAndRole, absl::StatusOr<SourceRef>> current;
   std::vector<SourceRef> known;
   for (const Key& key : wanted) {
-    const absl::StatusOr<int64_t>& oid = oids.at(key.first);
-    if (!oid.ok() || !current.try_emplace({*oid, key.second}).second) continue;
-    const auto cached = sources_.find({*oid, key.second});
+    const absl::StatusOr<int64_t>& oid = oids.at(key.name);
+    if (!oid.ok()) continue;
+    const SubjectAndRole resolved = {{*oid, key.where_sql}, key.role};
+    if (!current.try_emplace(resolved).second) continue;
+    const auto cached = sources_.find(resolved);
     if (cached == sources_.end()) continue;
     if (SourceRef source = cached->second.lock()) known.push_back(std::move(source));
   }
@@ -154,40 +161,48 @@ SourceCache::Found SourceCache::Find(Connection& connection, const std::set<Key>
     for (int row = 0; prints.ok() && row < prints->rows(); ++row) {
       const SourceRef& source = known[row];
       if (prints->Text(row, 0) != source->fingerprint) continue;
-      current[{source->oid, source->access->role}] = source;
+      current[KeyOf(*source)] = source;
     }
   }
 
   std::vector<Transaction> reads;
   for (const auto& entry : current) {
     if (entry.second.ok()) continue;
-    reads.push_back(Transaction::Read({{"SELECT postg_realtime.describe_source($1, $2, $3)",
-                                        {Param::Integer(entry.first.first), entry.first.second,
-                                         OidArray(observed_[entry.first.first])}}}));
+    const auto& [subject, role] = entry.first;
+    reads.push_back(
+        Transaction::Read({{"SELECT postg_realtime.describe_source($1, $2, $3, $4)",
+                            {Param::Integer(subject.first), role, OidArray(ObservedOf(subject)),
+                             Param::NullIfEmpty(subject.second)}}}));
     reads.back().one_snapshot = true;
   }
   const auto descriptions = connection.RunAll(reads);
   auto description = descriptions.begin();
   for (auto& entry : current) {
     if (entry.second.ok()) continue;
-    entry.second = ParseSource(entry.first.first, entry.first.second, observed_[entry.first.first],
-                               *description++);
+    const auto& [subject, role] = entry.first;
+    entry.second =
+        ParseSource(subject.first, subject.second, role, ObservedOf(subject), *description++);
     if (entry.second.ok()) sources_[entry.first] = *entry.second;
   }
 
   Found found;
   for (const Key& key : wanted) {
-    const absl::StatusOr<int64_t>& oid = oids.at(key.first);
-    found[key] = oid.ok() ? current.at({*oid, key.second}) : oid.status();
+    const absl::StatusOr<int64_t>& oid = oids.at(key.name);
+    found[key] = oid.ok() ? current.at({{*oid, key.where_sql}, key.role}) : oid.status();
   }
   return found;
+}
+
+std::set<int64_t> SourceCache::ObservedOf(const Subject& subject) const {
+  const auto found = observed_.find(subject);
+  return found == observed_.end() ? std::set<int64_t>() : found->second;
 }
 
 bool SourceCache::AddObservedReads(const Source& source, const std::set<int64_t>& relations) {
   const auto is_known = [&](int64_t relation) { return source.AccountsFor(relation); };
   if (std::all_of(relations.begin(), relations.end(), is_known)) return false;
-  observed_[source.oid].insert(relations.begin(), relations.end());
-  sources_.erase({source.oid, source.access->role});
+  observed_[KeyOf(source).first].insert(relations.begin(), relations.end());
+  sources_.erase(KeyOf(source));
   return true;
 }
 

@@ -15,8 +15,8 @@
 
 namespace pgrt::internal {
 
-// A table or a view as one role's live queries read it, with all that a SELECT on it depends on.
-// Immutable.
+// A table or a view as one role's live queries read it, perhaps through a `where_sql`, with all
+// that a SELECT on it depends on. Immutable.
 struct Source {
   struct ForeignKey {
     int64_t table_oid;
@@ -48,6 +48,7 @@ struct Source {
   }
 
   int64_t oid = 0;
+  std::string where_sql;
   AccessRef access;
   std::vector<std::vector<std::string>> unique_keys;
   std::vector<ForeignKey> foreign_keys;
@@ -88,8 +89,14 @@ std::set<const Source*> OutdatedAmong(std::span<const SourceRef> sources,
 // Finds sources, and shares them for as long as they are up to date. For one thread at a time.
 class SourceCache {
  public:
-  // A name as a spec spells it, and a role.
-  using Key = std::pair<std::string, std::string>;
+  struct Key {
+    auto operator<=>(const Key&) const = default;
+
+    // As a spec spells it.
+    std::string name;
+    std::string role;
+    std::string where_sql;
+  };
   using Found = std::map<Key, absl::StatusOr<SourceRef>>;
 
   // In a few round trips, however many there are. Errors are as from `ParseAccess`.
@@ -98,10 +105,15 @@ class SourceCache {
   bool AddObservedReads(const Source& source, const std::set<int64_t>& relations);
 
  private:
-  using OidAndRole = std::pair<int64_t, std::string>;
+  // An OID and a `where_sql`, and those with a role.
+  using Subject = std::pair<int64_t, std::string>;
+  using SubjectAndRole = std::pair<Subject, std::string>;
 
-  std::map<OidAndRole, std::weak_ptr<const Source>> sources_;
-  std::map<int64_t, std::set<int64_t>> observed_;
+  static SubjectAndRole KeyOf(const Source& source);
+  std::set<int64_t> ObservedOf(const Subject& subject) const;
+
+  std::map<SubjectAndRole, std::weak_ptr<const Source>> sources_;
+  std::map<Subject, std::set<int64_t>> observed_;
 };
 
 }  // namespace pgrt::internal

@@ -105,7 +105,7 @@ void ListColumnsThatMatter(const Plan& plan, Plan::Node& node) {
   const auto add = [&](const Columns& columns) {
     for (const Column* column : columns) names.insert(column->name);
   };
-  ForEachLeaf(node.shape->condition, [&](const Term& term) { names.insert(term.column->name); });
+  for (std::string& name : ColumnsTested(*node.shape)) names.insert(std::move(name));
   add(node.own_columns);
   for (const auto* children : {&node.exists, &node.includes}) {
     for (const size_t child : *children) add(plan.nodes[child].parent_columns);

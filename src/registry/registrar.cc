@@ -102,7 +102,7 @@ Registrar::Attempts Registrar::TakeRequests() {
   return attempts;
 }
 
-void Registrar::Validate(Attempt& attempt) {
+void Registrar::Validate(Attempt& attempt) const {
   const Request& request = *attempt.request;
   if (request.member && request.member->stream->WishesOf(*request.member).ended) {
     attempt.status = EndedEarly();
@@ -113,6 +113,11 @@ void Registrar::Validate(Attempt& attempt) {
                                                           : ValidateSpec(request.spec);
   attempt.status = condition.status();
   if (condition.ok()) attempt.condition = *std::move(condition);
+  if (attempt.ok() && !request.spec.where_sql.empty() && !context_.options.allow_where_sql) {
+    attempt.status = absl::PermissionDeniedError(
+        "where_sql needs a device with allow_where_sql; set that only if all specs come from "
+        "trusted code");
+  }
   attempt.table_id = request.table_id;
   if (attempt.ok() && IsLive(request.spec)) attempt.query.emplace();
 }

@@ -125,7 +125,7 @@ class Registrar {
   using Attempts = std::vector<Attempt>;
 
   Attempts TakeRequests();
-  static void Validate(Attempt& attempt);
+  void Validate(Attempt& attempt) const;
   void TakeSteps(Session& session, Attempts& attempts);
   void FindTables(Session& session, Attempts& attempts);
   void ChooseStarts(Session& session, Attempts& attempts);

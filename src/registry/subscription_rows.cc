@@ -65,7 +65,8 @@ RowTexts TextsOf(const NewRow& row, bool trusted) {
   for (const Op op : enforced.ops) ops.push_back(OpName(op));
   const auto list = [](const auto& items) { return items.empty() ? "" : ArrayLiteral(items); };
   const bool permanent = !spec.name.empty();
-  const bool completed = trusted && !permanent && spec.additional_data.empty();
+  const bool completed =
+      trusted && !permanent && spec.additional_data.empty() && !table.has_name_tags;
   std::string additional_data = spec.additional_data.empty() ? "{}" : spec.additional_data;
   if (const std::string input = completed ? InputCondition(*row.filter) : "{}"; input != "{}") {
     additional_data = Cat("{\"inputCondition\":", input, "}");
@@ -169,6 +170,15 @@ Transaction InsertTransaction(const Context& context, std::span<const NewRow* co
          {Param::TextArray(replaced)}});
   }
   insert.statements.push_back(InsertStatement(rows, admission));
+  // No subscriber may store SQL, which a device would later run.
+  for (const NewRow* row : rows) {
+    const SubscriptionSpec& spec = *row->spec;
+    if (spec.name.empty() || spec.where_sql.empty()) continue;
+    insert.statements.push_back(
+        {"SELECT pg_catalog.set_config('role', $1, true)", {context.login_role}});
+    insert.statements.push_back({"SELECT postg_realtime.store_where_sql($1, $2, $3)",
+                                 {row->id, spec.where_sql, ArrayLiteral(spec.where_params)}});
+  }
   return insert;
 }
 

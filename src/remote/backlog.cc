@@ -105,12 +105,12 @@ Verdict Backlog::VerdictAt(Stage stage, bool after) const {
   return after || !judges_.policy_needs_current ? Verdict::kAskPolicy : Verdict::kNo;
 }
 
-void Backlog::Decide(Item& item, uint32_t hit, bool after, Verdict verdict) {
+void Backlog::Decide(Item& item, uint32_t hit, bool after, Verdict verdict, bool raised) {
   item.hits[hit].side(after) = verdict;
   if (!IsOpen(verdict)) return;
   const int stage =
       kCondition + static_cast<int>(verdict) - static_cast<int>(Verdict::kAskCondition);
-  lines_[stage].waiting.push_back({&item, hit, after});
+  lines_[stage].waiting.push_back({&item, hit, after, raised});
   ++item.open;
 }
 
@@ -274,8 +274,11 @@ void Backlog::Settle(const Asked& asked, const Judge& judge) {
   for (size_t place = 0; place < asked.pairs.size(); ++place) {
     const Open open = line[place];
     const Pair pair = asked.pairs[place];
-    Decide(*open.item, open.index, open.after,
-           pair.first == kNoImage ? Verdict::kLacking : judge(pair, open.after));
+    Verdict verdict = pair.first == kNoImage ? Verdict::kLacking : judge(pair, open.after);
+    const bool raised_on_visible =
+        open.raised && asked.stage == kPolicy && verdict == Verdict::kYes;
+    if (raised_on_visible) verdict = Verdict::kAskCondition;
+    Decide(*open.item, open.index, open.after, verdict, raised_on_visible);
     --open.item->open;
   }
   line.Drop(asked.pairs.size());
@@ -330,6 +333,23 @@ void Backlog::SettleUnreadable(const Asked& asked, const std::vector<uint32_t>& 
   line.Drop(kept);
 }
 
+bool Backlog::AskPolicyFirst(const Asked& asked) {
+  if (asked.stage != kCondition || !judges_.shape->where || judges_.policy == nullptr) return false;
+  Line& line = lines_[kCondition];
+  for (size_t place = 0; place < asked.pairs.size(); ++place) {
+    if (line[place].raised) return false;
+  }
+  for (size_t place = 0; place < asked.pairs.size(); ++place) {
+    const Open open = line[place];
+    const bool lacking = asked.pairs[place].first == kNoImage;
+    Decide(*open.item, open.index, open.after,
+           lacking ? Verdict::kLacking : VerdictAt(kPolicy, open.after), true);
+    --open.item->open;
+  }
+  line.Drop(asked.pairs.size());
+  return true;
+}
+
 std::vector<Backlog::Fault> Backlog::Narrow(const Asked& asked, const Answer& answer) {
   Line& line = lines_[asked.stage];
   if (!answer.unreadable.empty() || (answer.some_unreadable && asked.images == 1)) {
@@ -346,6 +366,8 @@ std::vector<Backlog::Fault> Backlog::Narrow(const Asked& asked, const Answer& an
     line.Drop(1);
     return {};
   }
+
+  if (!timed_out && AskPolicyFirst(asked)) return {};
 
   absl::Status cause = answer.error;
   // Somebody may have cancelled it early, or it was given less than its full time.

@@ -111,6 +111,8 @@ class Backlog {
     // Of the hit, or of the event.
     uint32_t index;
     bool after;
+    // See `AskPolicyFirst`.
+    bool raised = false;
   };
   // What is open at one stage, in order.
   struct Line {
@@ -140,7 +142,7 @@ class Backlog {
   // The verdict on an image that has passed every stage before `stage`.
   Verdict VerdictAt(Stage stage, bool after) const;
   // Gives a verdict to a side of a hit, and queues it if that is open.
-  void Decide(Item& item, uint32_t hit, bool after, Verdict verdict);
+  void Decide(Item& item, uint32_t hit, bool after, Verdict verdict, bool raised = false);
   void AddJoinedHit(Item& item, Entry* entry, uint32_t event, Verdict before, Verdict after);
   // Replaces an event that waits to be joined by a hit for every filter.
   void Spread(const Open& event, Verdict verdict);
@@ -157,6 +159,9 @@ class Backlog {
   void Settle(const Asked& asked, const Judge& judge);
   void SettleJoin(const Asked& asked, const std::vector<Pair>& matches);
   void SettleUnreadable(const Asked& asked, const std::vector<uint32_t>& images);
+  // A SELECT would not try `where_sql` on a hidden row. So an image on which it has raised goes to
+  // the policy, and comes back only if it is visible. False if it is the condition's fault.
+  bool AskPolicyFirst(const Asked& asked);
   std::vector<Fault> Narrow(const Asked& asked, const Answer& answer);
 
   const Judges judges_;

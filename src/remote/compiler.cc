@@ -11,13 +11,46 @@
 namespace pgrt::internal {
 namespace {
 
-// Runs the query with nothing to decide. As a statement of its own, it also shows that the text of
-// `conditions_sql` holds no second one.
-Transaction DryRun(const Query& query, const std::string& role, Millis timeout) {
-  Transaction run =
-      Transaction::Read({ActAs(Identity(role), timeout), {query.sql, {"[]", "{}", "{}", "{}"}}});
+Transaction RunAs(const std::string& role, Statement statement, Millis timeout) {
+  Transaction run = Transaction::Read({ActAs(Identity(role), timeout), std::move(statement)});
   run.patience = timeout;
   return run;
+}
+
+// Runs the query with nothing to decide. As a statement of its own, it also shows that the text of
+// `conditions_sql` holds no second one. One with `where_sql` is only parsed, since the planner
+// would call functions that may need the subscriber's settings.
+Statement DryRun(const Shape& shape, const Query& query) {
+  return {shape.where ? Cat("SELECT CASE WHEN false THEN EXISTS (", query.sql, ") END") : query.sql,
+          {"[]", "{}", "{}", "{}"}};
+}
+
+void InferWhereTypes(Connection& connection, const std::vector<Compiler::Job>& jobs,
+                     std::deque<FilterDraft>& drafts, Millis timeout) {
+  std::vector<size_t> asked;
+  std::vector<Transaction> inferences;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const WhereSql* where = drafts[i].where();
+    if (where == nullptr || !jobs[i].status->ok()) continue;
+    asked.push_back(i);
+    inferences.push_back(
+        RunAs(*jobs[i].role, where->InferTypes(jobs[i].spec->where_params), timeout));
+  }
+  if (asked.empty()) return;
+  const auto results = connection.RunAll(inferences);
+  for (size_t place = 0; place < asked.size(); ++place) {
+    const Compiler::Job& job = jobs[asked[place]];
+    FilterDraft& draft = drafts[asked[place]];
+    if (!results[place].ok()) {
+      job.status->Update(draft.where()->ExplainRefusal(results[place].status()));
+      continue;
+    }
+    std::vector<std::string> types;
+    for (int param = 1; param <= std::ssize(job.spec->where_params); ++param) {
+      types.emplace_back(results[place]->Text(0, param));
+    }
+    draft.SetWhereTypes(types);
+  }
 }
 
 // `part` is the key of the spec that Postgres refused.
@@ -27,7 +60,7 @@ absl::Status ExplainDryRun(std::string_view part, const absl::Status& cause) {
   // Postgres advises a cast, which a condition cannot have.
   if (part == "condition" && SqlState(cause) == "42883") {
     reason = Cat(reason.substr(0, reason.find(". ")),
-                 "; use an operator that the column's type has, or conditions_sql");
+                 "; use an operator that the column's type has, or where_sql");
   }
   return Restate(cause, absl::StatusCode::kInvalidArgument, Cat("bad ", part, ": ", reason));
 }
@@ -44,6 +77,7 @@ void Compiler::Compile(Connection& connection, const std::vector<Job>& jobs) {
     for (const auto& value : draft.unread()) literals.Add(*job.role, value, *job.status);
   }
   literals.Finish(connection, timeout_);
+  InferWhereTypes(connection, jobs, drafts, timeout_);
 
   NewShapes fresh;
   for (size_t i = 0; i < jobs.size(); ++i) {
@@ -72,7 +106,7 @@ void Compiler::Verify(Connection& connection, const NewShapes& fresh,
       if (query->sql.empty() || (query == &shape.condition_query && shape.condition_is_derived)) {
         continue;
       }
-      checks.push_back(DryRun(*query, *entry.second->role, timeout_));
+      checks.push_back(RunAs(*entry.second->role, DryRun(shape, *query), timeout_));
       checked.emplace_back(&shape, query == &shape.sql_query ? "conditions_sql" : "condition");
     }
   }

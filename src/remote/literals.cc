@@ -11,42 +11,51 @@
 namespace pgrt::internal {
 namespace {
 
-std::span<const char* const> DateOrders(const std::string& type) {
+bool HasDates(const std::string& type) {
+  return absl::StartsWith(type, "date") || absl::StartsWith(type, "timestamp") ||
+         absl::StartsWith(type, "tsrange") || absl::StartsWith(type, "tstz") ||
+         absl::StartsWith(type, "tsmulti");
+}
+
+std::span<const char* const> DateOrders(bool has_dates) {
   static constexpr const char* kOrders[] = {"MDY", "DMY", "YMD"};
-  const bool has_dates = absl::StartsWith(type, "date") || absl::StartsWith(type, "timestamp") ||
-                         absl::StartsWith(type, "tsrange") || absl::StartsWith(type, "tstz") ||
-                         absl::StartsWith(type, "tsmulti");
   return {kOrders, has_dates ? std::size(kOrders) : 1};
 }
 
-// `to_json` would run a user's cast, so only built-in types go through it.
-std::string ReadLiteralsSql(const Column& column) {
+std::string ReadLiteralsSql(const FilterDraft::UnreadValue& value) {
+  const auto select = [](std::string_view text, std::string_view type) {
+    return Cat("SELECT ", text, " FROM ROWS FROM (pg_catalog.json_to_recordset($1::json) AS (v ",
+               type, ")) WITH ORDINALITY r(v, n) ORDER BY n");
+  };
+  if (value.takes == Takes::kRegex) {
+    return select("CASE WHEN pg_catalog.textregexeq('', v) IS NOT NULL THEN v END", "text");
+  }
+  const Column& column = *value.column;
+  // `to_json` would run a user's cast, so only built-in types go through it.
   const bool as_image = column.kind < ValueKind::kJson && column.kind != ValueKind::kEnum;
-  return Cat("SELECT ",
-             as_image ? "pg_catalog.to_json(v) #>> '{}'::text[]" : "pg_catalog.format('%s', v)",
-             " FROM ROWS FROM (pg_catalog.json_to_recordset($1::json) AS (v ", column.type,
-             ")) WITH ORDINALITY r(v, n) ORDER BY n");
+  return select(as_image ? "pg_catalog.to_json(v) #>> '{}'::text[]" : "pg_catalog.format('%s', v)",
+                value.has_path ? "jsonb" : column.type);
 }
 
 }  // namespace
 
 void LiteralReader::Add(const std::string& role, const FilterDraft::UnreadValue& value,
                         absl::Status& status) {
-  pending_[{role, value.column->type}].push_back(
+  pending_[{role, ReadLiteralsSql(value), HasDates(value.column->type)}].push_back(
       {value.column, value.json->Dump(), value.text, &status});
 }
 
 void LiteralReader::Finish(Connection& connection, Millis timeout) {
   std::vector<Bisection> reads;
   for (auto& entry : pending_) {
-    const std::string& role = entry.first.first;
+    const Reading& reading = entry.first;
     const std::span<Pending> all = entry.second;
-    for (const char* order : DateOrders(entry.first.second)) {
-      const auto make = [&role, all, order, timeout](size_t first, size_t count) {
+    for (const char* order : DateOrders(reading.has_dates)) {
+      const auto make = [&reading, all, order, timeout](size_t first, size_t count) {
         const auto wrap = [](const Pending& pending) { return Cat("{\"v\":", pending.json, "}"); };
-        return Transaction::Read({ActAs(Identity(role), timeout, order),
-                                  {ReadLiteralsSql(*all[first].column),
-                                   {Cat("[", Join(all.subspan(first, count), ",", wrap), "]")}}});
+        return Transaction::Read(
+            {ActAs(Identity(reading.role), timeout, order),
+             {reading.sql, {Cat("[", Join(all.subspan(first, count), ",", wrap), "]")}}});
       };
       const auto done = [all](size_t first, size_t count, const absl::StatusOr<Result>& result) {
         int row = 0;

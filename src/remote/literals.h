@@ -34,8 +34,17 @@ class LiteralReader {
 
   static void Settle(Pending& pending);
 
-  // By role, which must be able to name the type, and by type.
-  std::map<std::pair<std::string, std::string>, std::vector<Pending>> pending_;
+  // What values that are read in one statement have in common.
+  struct Reading {
+    auto operator<=>(const Reading&) const = default;
+
+    // It must be able to name the type.
+    std::string role;
+    std::string sql;
+    bool has_dates;
+  };
+
+  std::map<Reading, std::vector<Pending>> pending_;
 };
 
 }  // namespace pgrt::internal

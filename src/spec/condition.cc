@@ -11,16 +11,60 @@
 namespace pgrt::internal {
 namespace {
 
-constexpr std::string_view kOperatorNames[] = {
-    "",     "_and", "_or",  "_not",  "_eq",    "_neq",      "_gt",     "_gte",     "_lt",
-    "_lte", "_in",  "_nin", "_like", "_ilike", "_contains", "_exists", "_is_null", "_is_null",
+// In the order of `Operator`.
+constexpr OperatorTraits kOperators[] = {
+    {""},
+    {"_and"},
+    {"_or"},
+    {"_not"},
+    {"_eq", "=", Takes::kValue},
+    {"_neq", "<>", Takes::kValue},
+    {"_gt", ">", Takes::kValue},
+    {"_gte", ">=", Takes::kValue},
+    {"_lt", "<", Takes::kValue},
+    {"_lte", "<=", Takes::kValue},
+    {"_in", "=", Takes::kValues},
+    {"_nin", "<>", Takes::kValues},
+    {"_like", "~~", Takes::kLikePattern},
+    {"_nlike", "!~~", Takes::kLikePattern},
+    {"_ilike", "~~*", Takes::kLikePattern},
+    {"_nilike", "!~~*", Takes::kLikePattern},
+    {"_regex", "~", Takes::kRegex},
+    {"_nregex", "!~", Takes::kRegex},
+    {"_iregex", "~*", Takes::kRegex},
+    {"_niregex", "!~*", Takes::kRegex},
+    {"_contains", "@>", Takes::kValue},
+    {"_contained_in", "<@", Takes::kValue},
+    {"_overlaps", "&&", Takes::kValue},
+    {"_has_key", "?", Takes::kKey},
+    {"_has_keys_any", "?|", Takes::kKeys},
+    {"_has_keys_all", "?&", Takes::kKeys},
+    {"_is_null"},
+    {"_is_null"},
+    {"_exists"},
 };
+static_assert(std::size(kOperators) == static_cast<size_t>(Operator::kExists) + 1);
 
 // kAll if there is no such operator.
 Operator OperatorNamed(std::string_view name) {
-  const auto* found = std::find(std::begin(kOperatorNames), std::end(kOperatorNames), name);
-  if (found == std::end(kOperatorNames)) return Operator::kAll;
-  return static_cast<Operator>(found - std::begin(kOperatorNames));
+  const auto* found = std::ranges::find(kOperators, name, &OperatorTraits::name);
+  if (found == std::end(kOperators)) return Operator::kAll;
+  return static_cast<Operator>(found - std::begin(kOperators));
+}
+
+absl::Status UnknownOperator(const std::string& name, const Condition& column) {
+  const std::span<const OperatorTraits> known(&TraitsOf(Operator::kEq),
+                                              &TraitsOf(Operator::kIsNotNull));
+  return Invalid("unknown operator ", JsonString(name), " on ", JsonString(column.key),
+                 "; use one of ",
+                 Join(known, " ", [](const OperatorTraits& traits) { return traits.name; }),
+                 column.path.empty() ? " _at" : "");
+}
+
+bool IsString(const Json& json) { return json.is(Json::Type::kString); }
+
+bool IsPathStep(const Json& json) {
+  return IsString(json) || (json.is(Json::Type::kNumber) && json.text == Cat(json.integer()));
 }
 
 // Otherwise it is a condition on a column that happens to be called _exists.
@@ -70,40 +114,67 @@ class ConditionParser {
   absl::Status ParseColumn(Json& member, Condition& all) {
     const std::string key = member.key;
     if (member.is(Json::Type::kNull)) return AddTerm({.op = Operator::kIsNull, .key = key}, all);
-    if (!member.is(Json::Type::kObject)) return ParseOperand(key, Operator::kEq, member, all);
+    if (!member.is(Json::Type::kObject)) {
+      return ParseOperand({.op = Operator::kEq, .key = key}, member, all);
+    }
     if (member.items.empty()) {
       return Invalid("the object for ", JsonString(key),
                      " has no operator; to compare with an object, write {\"_eq\": {...}}");
     }
     for (Json& operand : member.items) {
-      const Operator op = OperatorNamed(operand.key);
-      if (IsLogical(op) || op == Operator::kExists) {
-        const std::span<const std::string_view> names(kOperatorNames);
-        return Invalid("unknown operator ", JsonString(operand.key), " on ", JsonString(key),
-                       "; use one of ", Join(names.subspan(4, names.size() - 7), " "), " _is_null");
-      }
-      PGRT_RETURN_IF_ERROR(ParseOperand(key, op, operand, all));
+      PGRT_RETURN_IF_ERROR(operand.key == "_at" ? ParseAt(key, operand, all)
+                                                : ParseOperator({.key = key}, operand, all));
     }
     return absl::OkStatus();
   }
 
-  absl::Status ParseOperand(const std::string& key, Operator op, Json& operand, Condition& all) {
+  absl::Status ParseAt(const std::string& key, Json& at, Condition& all) {
+    const Json& path = at["path"];
+    if (!path.is(Json::Type::kArray) || path.items.empty() || at.items.size() < 2 ||
+        !std::ranges::all_of(path.items, IsPathStep)) {
+      return Invalid("_at on ", JsonString(key),
+                     " takes a path of keys and indexes, and at least one operator, such as "
+                     R"({"path": ["size", "w"], "_gt": 9})");
+    }
+    if (path.items.size() > Json::kMaxDepth) {
+      return Invalid("the path of _at is longer than the limit of ", Json::kMaxDepth);
+    }
+    const Condition column{.key = key, .path = path.strings()};
+    for (Json& operand : at.items) {
+      if (operand.key != "path") PGRT_RETURN_IF_ERROR(ParseOperator(column, operand, all));
+    }
+    return absl::OkStatus();
+  }
+
+  // `term` has only its key and its path so far.
+  absl::Status ParseOperator(Condition term, Json& operand, Condition& all) {
+    term.op = OperatorNamed(operand.key);
+    if (IsLogical(term.op) || term.op == Operator::kExists) {
+      return UnknownOperator(operand.key, term);
+    }
+    return ParseOperand(std::move(term), operand, all);
+  }
+
+  absl::Status ParseOperand(Condition term, Json& operand, Condition& all) {
+    const Operator op = term.op;
     const auto refuse = [&](std::string_view reason) {
-      return Invalid(OperatorName(op), " on ", JsonString(key), " ", reason);
+      return Invalid(TraitsOf(op).name, " on ", JsonString(term.key), " ", reason);
     };
-    Condition term{.op = op, .key = key};
     if (op == Operator::kIsNull) {
       if (!operand.is(Json::Type::kBool)) return refuse("takes true or false");
       if (!operand.is_true()) term.op = Operator::kIsNotNull;
     } else if (TakesList(op)) {
       if (!operand.is(Json::Type::kArray)) return refuse("takes an array");
       PGRT_RETURN_IF_ERROR(CheckLength(operand));
+      if (TakesText(op) && !std::ranges::all_of(operand.items, IsString)) {
+        return refuse("takes an array of strings");
+      }
       term.operands = std::move(operand.items);
-    } else if (operand.is(Json::Type::kNull)) {
+    } else if (operand.is(Json::Type::kNull) && term.path.empty()) {
       return refuse("with null would never match; use _is_null");
-    } else if (TakesPattern(op) && !operand.is(Json::Type::kString)) {
+    } else if (TakesText(op) && !IsString(operand)) {
       return refuse("takes a string");
-    } else if (TakesPattern(op) &&
+    } else if (TraitsOf(op).takes == Takes::kLikePattern &&
                (operand.text.size() - operand.text.find_last_not_of('\\')) % 2 == 0) {
       return refuse("has a pattern that ends with the escape character; double the backslash");
     } else {
@@ -131,7 +202,7 @@ class ConditionParser {
 
 }  // namespace
 
-std::string_view OperatorName(Operator op) { return kOperatorNames[static_cast<size_t>(op)]; }
+const OperatorTraits& TraitsOf(Operator op) { return kOperators[static_cast<size_t>(op)]; }
 
 bool Condition::HasRelations() const {
   return op == Operator::kExists ||

@@ -25,20 +25,53 @@ enum class Operator : uint8_t {
   kIn,
   kNin,
   kLike,
+  kNlike,
   kIlike,
+  kNilike,
+  kRegex,
+  kNregex,
+  kIregex,
+  kNiregex,
   kContains,
-  kExists,  // It has neither children nor a column.
+  kContainedIn,
+  kOverlaps,
+  kHasKey,
+  kHasKeysAny,
+  kHasKeysAll,
   kIsNull,
   kIsNotNull,
+  kExists,  // It has neither children nor a column.
 };
 
-// As a condition spells it, such as "_gte".
-std::string_view OperatorName(Operator op);
+// What an operator takes beside its column.
+enum class Takes : uint8_t {
+  kNothing,
+  // Of the column's own type.
+  kValue,
+  kValues,
+  // The rest are text, whatever the column's type.
+  kLikePattern,
+  kRegex,
+  kKey,
+  kKeys,
+};
+
+struct OperatorTraits {
+  // As a condition spells it, such as "_gte".
+  std::string_view name;
+  // Postgres's operator, such as ">=".
+  std::string_view symbol = {};
+  Takes takes = Takes::kNothing;
+};
+const OperatorTraits& TraitsOf(Operator op);
 
 inline bool IsLogical(Operator op) { return op <= Operator::kNot; }
-inline bool TakesList(Operator op) { return op == Operator::kIn || op == Operator::kNin; }
-inline bool TakesPattern(Operator op) { return op == Operator::kLike || op == Operator::kIlike; }
-inline bool TestsNull(Operator op) { return op >= Operator::kIsNull; }
+inline bool TestsNull(Operator op) { return op == Operator::kIsNull || op == Operator::kIsNotNull; }
+inline bool TestsMembership(Operator op) { return op == Operator::kIn || op == Operator::kNin; }
+inline bool TakesList(Operator op) {
+  return TestsMembership(op) || TraitsOf(op).takes == Takes::kKeys;
+}
+inline bool TakesText(Operator op) { return TraitsOf(op).takes >= Takes::kLikePattern; }
 
 // A condition as it was written, before any table is known. A plain value type.
 struct Condition {
@@ -53,6 +86,8 @@ struct Condition {
   // Of any other: the column as it was spelled, and one operand or a list's items.
   std::string key = {};
   std::vector<Json> operands = {};
+  // Under `_at`: the way into the column's JSON. Otherwise empty.
+  std::vector<std::string> path = {};
   // Of kExists, whose operand is a relation: how many of those come before it in the condition.
   uint32_t relation = 0;
 };

@@ -11,6 +11,7 @@ inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
 inline constexpr int kMaxConditionDepth = 32;
 inline constexpr size_t kMaxConditionTerms = 1000;
 inline constexpr size_t kMaxSettings = 1000;
+inline constexpr size_t kMaxWhereParams = 1000;
 // Of any list in a spec.
 inline constexpr size_t kMaxListLength = 10000;
 // Of a live query: levels of `_exists` and `include`, and how many of them in all.

@@ -48,6 +48,7 @@ constexpr Option<DeviceOptions> kDeviceOptions[] = {
     {"max_live_bytes", &DeviceOptions::max_live_bytes, int64_t{1} << 40},
     {"live_level", &DeviceOptions::live_level, 3},
     {"lease_timeout_ms", &DeviceOptions::lease_timeout_ms, int64_t{1} << 30, 100},
+    {"allow_where_sql", &DeviceOptions::allow_where_sql},
 };
 constexpr Option<StreamOptions> kStreamOptions[] = {
     {"max_queued_items", &StreamOptions::max_queued_items, int64_t{1} << 40},

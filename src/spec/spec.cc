@@ -17,9 +17,13 @@ template <typename Value>
 using SpecMember = std::pair<std::string_view, Value SubscriptionSpec::*>;
 
 constexpr SpecMember<std::string> kTextMembers[] = {
-    {"table", &SubscriptionSpec::table}, {"conditions_sql", &SubscriptionSpec::conditions_sql},
-    {"after", &SubscriptionSpec::after}, {"name", &SubscriptionSpec::name},
-    {"role", &SubscriptionSpec::role},   {"type", &SubscriptionSpec::type},
+    {"table", &SubscriptionSpec::table},
+    {"conditions_sql", &SubscriptionSpec::conditions_sql},
+    {"after", &SubscriptionSpec::after},
+    {"name", &SubscriptionSpec::name},
+    {"role", &SubscriptionSpec::role},
+    {"type", &SubscriptionSpec::type},
+    {"where_sql", &SubscriptionSpec::where_sql},
 };
 constexpr SpecMember<std::string> kObjectMembers[] = {
     {"condition", &SubscriptionSpec::condition},
@@ -43,6 +47,7 @@ constexpr SpecMember<std::vector<std::string>> kListMembers[] = {
     {"fields", &SubscriptionSpec::fields},
     {"columns", &SubscriptionSpec::columns},
     {"key", &SubscriptionSpec::key},
+    {"where_params", &SubscriptionSpec::where_params},
 };
 
 bool IsScalar(const Json& json) {
@@ -51,7 +56,7 @@ bool IsScalar(const Json& json) {
 
 absl::StatusOr<std::vector<std::string>> ReadSpecList(const Json& member) {
   // Parameters are text, which people also write as bare numbers.
-  const bool params = member.key == "conditions_params";
+  const bool params = member.key == "conditions_params" || member.key == "where_params";
   bool valid = member.is(Json::Type::kArray);
   for (const Json& item : member.items) {
     valid = valid && (params ? IsScalar(item) : item.is(Json::Type::kString));
@@ -128,7 +133,8 @@ absl::Status ReadSpecMember(const Json& member, SubscriptionSpec& spec) {
   }
   return Invalid(
       "unknown spec key ", JsonString(member.key),
-      "; the keys are table, ops, condition, conditions_sql, conditions_params, fields, "
+      "; the keys are table, ops, condition, where_sql, where_params, conditions_sql, "
+      "conditions_params, fields, "
       "columns, initial, after, name, role, settings, type, additional_data, context, marks, "
       "live, order_by, limit, aggregate, include, key, refresh_ms, shared, partitions and replace");
 }

@@ -17,10 +17,11 @@ absl::Status ValidateTexts(const SubscriptionSpec& spec) {
   };
   for (const std::string* text :
        {&spec.table, &spec.condition, &spec.conditions_sql, &spec.name, &spec.role, &spec.type,
-        &spec.additional_data, &spec.order_by, &spec.aggregate, &spec.include}) {
+        &spec.additional_data, &spec.order_by, &spec.aggregate, &spec.include, &spec.where_sql}) {
     add(*text);
   }
-  for (const auto* list : {&spec.conditions_params, &spec.fields, &spec.columns, &spec.key}) {
+  for (const auto* list :
+       {&spec.conditions_params, &spec.fields, &spec.columns, &spec.key, &spec.where_params}) {
     if (list->size() > kMaxListLength) {
       return Invalid("a list in the spec has more items than the limit of ", kMaxListLength);
     }
@@ -34,6 +35,23 @@ absl::Status ValidateTexts(const SubscriptionSpec& spec) {
     return Invalid("the spec is larger than the limit of ", kMaxSpecBytes, " bytes");
   }
   if (!storable) return Invalid("the spec holds text that is not UTF-8, or a NUL character");
+  return absl::OkStatus();
+}
+
+absl::Status ValidateSqlKeys(const SubscriptionSpec& spec) {
+  if (spec.conditions_sql.empty() && !spec.conditions_params.empty()) {
+    return Invalid("conditions_params needs conditions_sql");
+  }
+  if (spec.where_sql.empty() && !spec.where_params.empty()) {
+    return Invalid("where_params needs where_sql");
+  }
+  if (!spec.where_sql.empty() && !spec.conditions_sql.empty()) {
+    return Invalid("where_sql and conditions_sql exclude each other; write all of it in one");
+  }
+  if (spec.where_params.size() > kMaxWhereParams) {
+    return Invalid("where_params has more items than the limit of ", kMaxWhereParams,
+                   "; pass a list as one array");
+  }
   return absl::OkStatus();
 }
 
@@ -60,9 +78,7 @@ absl::StatusOr<Condition> ValidateSpec(const SubscriptionSpec& spec) {
   if (spec.initial && !spec.after.empty() && !live) {
     return Invalid("initial and after exclude each other; resume with after alone");
   }
-  if (spec.conditions_sql.empty() && !spec.conditions_params.empty()) {
-    return Invalid("conditions_params needs conditions_sql");
-  }
+  PGRT_RETURN_IF_ERROR(ValidateSqlKeys(spec));
   if (spec.name.size() > kMaxNameBytes) {
     return Invalid("name is longer than the limit of ", kMaxNameBytes, " bytes");
   }

@@ -33,6 +33,38 @@ TEST_CASE_FIXTURE(AccessStage,
         Error{kDenied, {"CREATE POLICY", "postg_realtime.subscriptions", "viewer"}});
 }
 
+TEST_CASE_FIXTURE(AccessStage, "a policy may use PostGraphile's names, which cannot be forged") {
+  db.CreateSubscribable("orders", "id int PRIMARY KEY, org_id text, note text, tenant_name text");
+  db.Run(R"(GRANT SELECT ON orders TO viewer;
+    COMMENT ON COLUMN orders.org_id IS E'@deprecated no\n@name my_org\nWhose it is.';
+    CREATE POLICY named ON postg_realtime.subscriptions TO viewer USING (
+      topic = postg_realtime.create_topic('public', 'orders', '*')
+      AND (additional_data->'inputCondition'->>'rowId' = '7'
+           OR additional_data->'inputCondition'->>'myOrg' = 'acme'
+           OR additional_data->'inputCondition'->>'tenantName' = 'acme')))");
+  const auto is_allowed = [&](const std::string& condition, const std::string& data = {}) {
+    const absl::Status refusal = consumer.Refusal(SubscriptionSpec{
+        .table = "orders", .condition = condition, .role = "viewer", .additional_data = data});
+    CHECK((refusal.ok() || refusal.code() == kDenied));
+    return refusal.ok();
+  };
+  CHECK(is_allowed(R"({"id": 7})"));
+  CHECK(is_allowed(R"({"org_id": "acme"})"));
+  CHECK(is_allowed(R"({"tenant_name": "acme"})"));
+  CHECK(!is_allowed(R"({"id": 8, "note": "acme"})"));
+  CHECK(!is_allowed(R"({"id": {"_gte": 7}})", R"({"inputCondition": {"rowId": 7}})"));
+  CHECK(!is_allowed(R"({"note": "acme"})", R"({"inputCondition": {"myOrg": "acme"}})"));
+
+  // Now each of those names could mean either of two columns.
+  db.Run(
+      "COMMENT ON COLUMN orders.note IS '@name myOrg'; COMMENT ON COLUMN orders.id IS '@name "
+      "tenant_name'");
+  for (const char* condition : {R"({"id": 7})", R"({"org_id": "acme"})", R"({"note": "acme"})",
+                                R"({"tenant_name": "acme"})"}) {
+    CHECK(!is_allowed(condition));
+  }
+}
+
 TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
                   "a role must exist, be subscribable and be able to read the table") {
   CHECK(consumer.Refusal(SubscriptionSpec{.table = "doc", .role = "nobody_at_all"}) ==

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/json.h"
+#include "filter/sql_tokens.h"
 #include "fuzz/require.h"
 #include "pgrt/spec.h"
 #include "simdjson.h"
@@ -20,7 +21,7 @@ auto MembersOf(const SubscriptionSpec& spec) {
                   spec.fields, spec.columns, spec.initial, spec.after, spec.name, spec.role,
                   spec.settings, spec.type, spec.additional_data, spec.marks, spec.live,
                   spec.order_by, spec.limit, spec.aggregate, spec.include, spec.key,
-                  spec.refresh_ms);
+                  spec.refresh_ms, spec.where_sql, spec.where_params);
 }
 
 // By simdjson's validating parser, which the library does not use. It refuses only huge numbers
@@ -96,6 +97,17 @@ void CheckAsPartOfLiveQuery(const std::string& text) {
   }
 }
 
+void CheckAsSql(std::string_view text) {
+  const auto tokens = internal::SplitSql(text);
+  if (!tokens.ok()) return CheckRefusal(tokens.status());
+  const char* end = text.data();
+  for (const internal::SqlToken& token : *tokens) {
+    Require(!token.text.empty() && token.text.data() >= end, "tokens are in order");
+    Require(token.Name().size() <= token.text.size(), "a name is no longer than its token");
+    end = token.text.data() + token.text.size();
+  }
+}
+
 }  // namespace
 }  // namespace pgrt::fuzz
 
@@ -104,5 +116,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   pgrt::fuzz::CheckAsJson(text);
   pgrt::fuzz::CheckAsMembers(text);
   pgrt::fuzz::CheckAsPartOfLiveQuery(text);
+  pgrt::fuzz::CheckAsSql(text);
   return 0;
 }

@@ -41,6 +41,7 @@ Strings Dashboard::ProblemsAfter(const std::string& writes) {
 
 std::vector<Strings> Dashboard::Truths() {
   std::vector<Strings> truths;
+  truths.reserve(screens_.size());
   for (const Screen& screen : screens_) {
     truths.push_back(
         screen.select.empty()

@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
+#include "support/where_sql.h"
 
 namespace pgrt::test::live {
 namespace {
@@ -44,7 +46,15 @@ class QueryGenerator {
     // Half of the queries read no other table, as only those can be decided in process.
     const int depth = dice_.OneIn(2) ? 0 : 2;
     const Part condition = dice_.OneIn(4) ? Part{"", "true"} : Condition(root, 2, depth);
-    query.spec.condition = condition.json;
+    if (dice_.OneIn(5)) {
+      SetWhereSql(absl::StrReplaceAll(condition.sql, {{root.alias + ".", table.name + "."},
+                                                      {" FROM ", " FROM " + schema_ + "."},
+                                                      {"$v$", "'"},
+                                                      {"it's", "it''s"}}),
+                  query.spec);
+    } else {
+      query.spec.condition = condition.json;
+    }
     const std::string from =
         StrCat(" FROM ", table.name, " ", root.alias, " WHERE ", condition.sql);
     if (dice_.OneIn(4)) {
@@ -84,6 +94,29 @@ class QueryGenerator {
     return names;
   }
 
+  // The operators that go with the column's type alone. Empty if there are none.
+  static std::vector<Part> TestsOfType(const Column& column) {
+    if (column.type.starts_with("text")) {
+      return {{R"("_like": "_")", " LIKE '_'"},       {R"("_nlike": "a%")", " NOT LIKE 'a%'"},
+              {R"("_ilike": "a%")", " ILIKE 'a%'"},   {R"("_nilike": "b")", " NOT ILIKE 'b'"},
+              {R"("_regex": "^[a1]")", " ~ '^[a1]'"}, {R"("_nregex": "b|2")", " !~ 'b|2'"},
+              {R"("_iregex": "^a")", " ~* '^a'"},     {R"("_niregex": "b")", " !~* 'b'"}};
+    }
+    if (column.type == "int[]") {
+      return {{R"("_contains": [1])", " @> '{1}'"},
+              {R"("_contained_in": [1, 2])", " <@ '{1,2}'"},
+              {R"("_overlaps": [1, 3])", " && '{1,3}'"}};
+    }
+    if (column.type != "jsonb") return {};
+    return {{R"("_has_key": "a")", " ? 'a'"},
+            {R"("_has_keys_any": ["b", "c"])", " ?| '{b,c}'"},
+            {R"("_has_keys_all": ["a", "b"])", " ?& '{a,b}'"},
+            {R"("_contained_in": {"a": 1, "b": [1]})", R"( <@ '{"a": 1, "b": [1]}')"},
+            {R"("_at": {"path": ["a"], "_gt": 1})", " #> '{a}' > '1'"},
+            {R"("_at": {"path": ["b"], "_eq": null})", " #> '{b}' = 'null'"},
+            {R"("_at": {"path": ["b", 0], "_is_null": true})", " #> '{b,0}' IS NULL"}};
+  }
+
   Part Comparison(const Scope& scope) {
     static constexpr std::pair<const char*, const char*> kOperators[] = {
         {"_eq", "="},   {"_eq", "="}, {"_neq", "<>"}, {"_gt", ">"},
@@ -99,13 +132,14 @@ class QueryGenerator {
       return negated ? both(R"("_is_null": false)", " IS NOT NULL")
                      : both(R"("_is_null": true)", " IS NULL");
     }
+    const std::vector<Part> of_type = TestsOfType(column);
+    if (!of_type.empty() && (!column.type.starts_with("text") || dice_.OneIn(3))) {
+      const Part& test = dice_.Pick(of_type);
+      return both(test.json, test.sql);
+    }
     if (dice_.OneIn(4)) {
       return both(Substitute(R"("$0": ["$1", "$2"])", negated ? "_nin" : "_in", first, second),
                   StrCat(negated ? " NOT" : "", " IN ($v$", first, "$v$, $v$", second, "$v$)"));
-    }
-    if (column.type.starts_with("text") && dice_.OneIn(4)) {
-      return negated ? both(R"("_ilike": "a%")", " ILIKE 'a%'")
-                     : both(R"("_like": "_")", " LIKE '_'");
     }
     const auto& op = dice_.Pick(kOperators);
     return both(Substitute(R"("$0": "$1")", op.first, first),

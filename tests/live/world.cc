@@ -128,6 +128,12 @@ void World::ChooseTables(Dice& dice, bool has_icu) {
         title,
         ScoreColumn(dice),
         points,
+        {"codes", "int[]", {"{}", "{1}", "{1,2}", "{2,3}", "{3}"}, false, true},
+        {"doc",
+         "jsonb",
+         {"{}", R"({"a": 1})", R"({"a": 2, "b": null})", R"({"b": [1]})"},
+         false,
+         true},
         {"due",
          dice.Pick(Strings{"date", "timestamptz"}),
          {"2026-01-05", "1999-12-31", "infinity"}}},
@@ -182,8 +188,8 @@ void World::ChoosePolicies(Dice& dice) {
          {"owner = " + me, "owner <> @.me()",
           "team_id IN (SELECT team_id FROM @.members WHERE user_id = " + me + ")",
           "EXISTS (SELECT FROM @.members m WHERE m.team_id = items.team_id AND m.user_id = @.me())",
-          "NOT EXISTS (SELECT FROM @.members m WHERE m.team_id = items.team_id "
-          "AND m.user_id = @.me() AND m.level = 0)",
+          ("NOT EXISTS (SELECT FROM @.members m WHERE m.team_id = items.team_id "
+           "AND m.user_id = @.me() AND m.level = 0)"),
           "team_id IN (SELECT id FROM @.teams)", "team_id IN (SELECT @.my_teams())",
           "@.in_team(team_id)", "@.in_open_team(team_id)", "@.may_see_item(id::text)"});
   choose("notes", {"author = " + me, of_visible_item, "@.may_see_item(item_id::text)"});

@@ -212,4 +212,29 @@ const std::vector<Sample>& LikePatterns() {
   return kPatterns;
 }
 
+const std::vector<Sample>& RegexPatterns() {
+  static const std::vector<Sample> kPatterns =
+      Quoted({"", "a", "^a", "B$", "^.$", "a.b", "^a $", "\\d", "\\\\", "[[:upper:]]", "é|ß", "^i",
+              "(.)\\1", "😀", "'|\""});
+  return kPatterns;
+}
+
+const std::vector<Sample>& Keys() {
+  static const std::vector<Sample> kKeys = Quoted({"a", "b", "A", "", "word", "1", "_eq"});
+  return kKeys;
+}
+
+const std::vector<Sample>& KeyLists() {
+  static const std::vector<Sample> kLists = Arrays(
+      {"[]", R"(["a"])", R"(["b","a"])", R"(["a","a"])", R"(["word","a,b"])", R"(["NULL"])"});
+  return kLists;
+}
+
+const std::vector<Sample>& Paths() {
+  static const std::vector<Sample> kPaths =
+      Arrays({R"(["a"])", R"(["a"])", R"(["b"])", "[0]", "[-1]", R"(["a","b"])", R"(["a","b",1])",
+              R"(["a","b","0"])", R"(["_eq"])"});
+  return kPaths;
+}
+
 }  // namespace pgrt::test

@@ -17,7 +17,7 @@ struct Sample {
 struct ColumnType {
   std::string declaration;
   std::vector<Sample> samples;
-  // Whether it has LIKE and ILIKE, and whether it has @>.
+  // Whether it has LIKE, ILIKE and regular expressions, and whether it has @> and <@.
   bool has_like = false;
   bool has_contains = false;
 };
@@ -27,6 +27,11 @@ std::string ColumnTypesSql();
 
 const std::vector<ColumnType>& ColumnTypes();
 const std::vector<Sample>& LikePatterns();
+const std::vector<Sample>& RegexPatterns();
+// Of JSON objects.
+const std::vector<Sample>& Keys();
+const std::vector<Sample>& KeyLists();
+const std::vector<Sample>& Paths();
 
 }  // namespace pgrt::test
 

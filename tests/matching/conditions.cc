@@ -8,7 +8,7 @@
 namespace pgrt::test {
 namespace {
 
-enum class Operand : uint8_t { kValue, kList, kPattern, kFlag };
+enum class Operand : uint8_t { kValue, kList, kPattern, kRegex, kKey, kKeys, kFlag, kPath };
 
 struct Operator {
   const char* json;
@@ -24,11 +24,42 @@ std::vector<Operator> OperatorsOf(const ColumnType& type) {
       {"_in", "IN", Operand::kList},     {"_nin", "NOT IN", Operand::kList},
       {"_is_null", "IS", Operand::kFlag}};
   if (type.has_like) {
-    operators.push_back({"_like", "LIKE", Operand::kPattern});
-    operators.push_back({"_ilike", "ILIKE", Operand::kPattern});
+    operators.insert(operators.end(), {{"_like", "LIKE", Operand::kPattern},
+                                       {"_nlike", "NOT LIKE", Operand::kPattern},
+                                       {"_ilike", "ILIKE", Operand::kPattern},
+                                       {"_nilike", "NOT ILIKE", Operand::kPattern},
+                                       {"_regex", "~", Operand::kRegex},
+                                       {"_nregex", "!~", Operand::kRegex},
+                                       {"_iregex", "~*", Operand::kRegex},
+                                       {"_niregex", "!~*", Operand::kRegex}});
   }
-  if (type.has_contains) operators.push_back({"_contains", "@>", Operand::kValue});
+  if (!type.has_contains) return operators;
+  operators.push_back({"_contains", "@>", Operand::kValue});
+  operators.push_back({"_contained_in", "<@", Operand::kValue});
+  if (type.declaration != "jsonb") {
+    operators.push_back({"_overlaps", "&&", Operand::kValue});
+    return operators;
+  }
+  operators.insert(operators.end(), {{"_has_key", "?", Operand::kKey},
+                                     {"_has_keys_any", "?|", Operand::kKeys},
+                                     {"_has_keys_all", "?&", Operand::kKeys},
+                                     {"_at", "#>", Operand::kPath}});
   return operators;
+}
+
+const std::vector<Sample>& SamplesFor(Operand operand, const ColumnType& type) {
+  switch (operand) {
+    case Operand::kPattern:
+      return LikePatterns();
+    case Operand::kRegex:
+      return RegexPatterns();
+    case Operand::kKey:
+      return Keys();
+    case Operand::kKeys:
+      return KeyLists();
+    default:
+      return type.samples;
+  }
 }
 
 // Collects the parts of a list, an object or a conjunction in both spellings.
@@ -47,8 +78,11 @@ struct Parts {
   std::vector<std::string> sql;
 };
 
+PairedCondition ApplyAtPath(const TypedColumn& column, Dice& dice);
+
 // Returns a member of a column's object, such as `"_gt":3`.
 PairedCondition ApplyOperator(const TypedColumn& column, const Operator& op, Dice& dice) {
+  if (op.operand == Operand::kPath) return ApplyAtPath(column, dice);
   const auto paired = [&](const std::string& json, const std::string& sql) {
     return PairedCondition{absl::StrCat("\"", op.json, "\":", json),
                            absl::StrCat(column.name, " ", op.sql, " ", sql)};
@@ -57,19 +91,41 @@ PairedCondition ApplyOperator(const TypedColumn& column, const Operator& op, Dic
     return dice.OneIn(2) ? paired("true", "NULL") : paired("false", "NOT NULL");
   }
   if (op.operand != Operand::kList) {
-    const Sample& sample =
-        dice.Pick(op.operand == Operand::kPattern ? LikePatterns() : column.type->samples);
+    const Sample& sample = dice.Pick(SamplesFor(op.operand, *column.type));
     return paired(sample.json, sample.sql);
   }
   Parts list;
   for (size_t left = dice.Below(5); left > 0; --left) {
-    const Sample sample = dice.OneIn(10) ? Sample{"NULL", "null"} : dice.Pick(column.type->samples);
+    // Under `_at`, null is JSON's own.
+    const Sample null = {column.name.starts_with('(') ? "'null'" : "NULL", "null"};
+    const Sample sample = dice.OneIn(10) ? null : dice.Pick(column.type->samples);
     list.Add(sample.json, sample.sql);
   }
   PairedCondition result = paired(list.JsonArray(), list.Sql(",", ""));
   // SQL has no empty list.
   if (list.sql.empty()) result.sql = std::string_view(op.sql) == "IN" ? "false" : "true";
   return result;
+}
+
+PairedCondition ApplyAtPath(const TypedColumn& column, Dice& dice) {
+  ColumnType inner = *column.type;
+  inner.has_like = true;
+  inner.samples.insert(inner.samples.end(),
+                       {{"'null'", "null"}, {"'2'", "2"}, {"'\"é\"'", "\"é\""}});
+  std::vector<Operator> operators = OperatorsOf(inner);
+  operators.pop_back();
+  const Sample& path = dice.Pick(Paths());
+  Parts parts;
+  for (const Operator* op : std::set{&dice.Pick(operators), &dice.Pick(operators)}) {
+    const bool on_text = op->operand == Operand::kPattern || op->operand == Operand::kRegex;
+    const std::string value =
+        absl::StrCat("(", column.name, on_text ? " #>> " : " #> ", path.sql, ")");
+    const PairedCondition part = ApplyOperator({value, &inner}, *op, dice);
+    parts.Add(part.json, part.sql);
+    if (!dice.OneIn(4)) break;
+  }
+  parts.json.push_back("\"path\":" + path.json);
+  return {"\"_at\":" + parts.JsonObject(), parts.Sql(" AND ", "true")};
 }
 
 // Returns what follows a column's key: null, a plain value or an object of operators.
@@ -110,7 +166,8 @@ PairedCondition RandomMember(const std::string& key, const std::vector<TypedColu
 std::vector<PairedCondition> EveryOperator(const TypedColumn& column, Dice& dice) {
   std::vector<PairedCondition> conditions;
   for (const Operator& op : OperatorsOf(*column.type)) {
-    for (int left = op.operand == Operand::kPattern ? 6 : 2; left > 0; --left) {
+    const int count = op.operand == Operand::kPath ? 100 : op.operand >= Operand::kPattern ? 4 : 2;
+    for (int left = count; left > 0; --left) {
       const PairedCondition test = ApplyOperator(column, op, dice);
       conditions.push_back({absl::StrCat("{\"", column.name, "\":{", test.json, "}}"), test.sql});
     }

@@ -33,7 +33,7 @@ TEST_CASE_FIXTURE(Stage, "every operator on every type matches what SELECT match
       conditions.insert(conditions.end(), more.begin(), more.end());
     }
     INFO("PGRT_TEST_SEED=", FirstSeed(), ", columns ", Declarations(columns));
-    CHECK(DisagreementsWithSelect(db, *device, columns, conditions, dice) == Strings{});
+    CHECK(DisagreementsWithSelect(db, *device, columns, conditions, false, dice) == Strings{});
   }
 }
 
@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(Stage, "generated conditions on generated tables match what SE
       conditions.push_back(RandomCondition(columns, static_cast<int>(dice.Below(4)), dice));
     }
     INFO("PGRT_TEST_SEED=", seed, ", columns ", Declarations(columns));
-    REQUIRE(DisagreementsWithSelect(db, *device, columns, conditions, dice) == Strings{});
+    REQUIRE(DisagreementsWithSelect(db, *device, columns, conditions, true, dice) == Strings{});
   }
 }
 

@@ -7,4 +7,5 @@ test_sources += files(
   'operators_test.cc',
   'sql_text_test.cc',
   'trial.cc',
+  'where_sql_test.cc',
 )

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "support/where_sql.h"
 
 namespace pgrt::test {
 namespace {
@@ -134,12 +135,18 @@ void ObserveUntilAll(bool Observation::* flag, EventStream& stream,
 }
 
 std::vector<Observation> PlayScript(Database& db, Device& device, const Script& script,
-                                    const std::vector<PairedCondition>& conditions) {
+                                    const std::vector<PairedCondition>& conditions,
+                                    bool some_as_sql) {
   const std::unique_ptr<EventStream> stream = Must(device.OpenStream());
   std::vector<Observation> observations(conditions.size());
   for (size_t i = 0; i < conditions.size(); ++i) {
-    observations[i].subscription = Must(stream->SubscribeAsync(
-        {.table = "trial", .condition = conditions[i].json, .initial = LoadsInitialRows(i)}, i));
+    SubscriptionSpec spec = {.table = "trial", .initial = LoadsInitialRows(i)};
+    if (some_as_sql && i % 5 == 0) {
+      SetWhereSql(conditions[i].sql, spec);
+    } else {
+      spec.condition = conditions[i].json;
+    }
+    observations[i].subscription = Must(stream->SubscribeAsync(spec, i));
   }
   ObserveUntilAll(&Observation::ready, *stream, observations);
   db.Run(script.sql);
@@ -156,10 +163,12 @@ std::string Summary(const Observation& observation) {
 
 Strings DisagreementsWithSelect(Database& db, Device& device,
                                 const std::vector<TypedColumn>& columns,
-                                const std::vector<PairedCondition>& conditions, Dice& dice) {
+                                const std::vector<PairedCondition>& conditions, bool some_as_sql,
+                                Dice& dice) {
   CreateTrialTables(db, columns, dice);
   const Script script = RandomWrites(columns, dice);
-  const std::vector<Observation> observations = PlayScript(db, device, script, conditions);
+  const std::vector<Observation> observations =
+      PlayScript(db, device, script, conditions, some_as_sql);
 
   Strings disagreements;
   for (size_t i = 0; i < conditions.size(); ++i) {

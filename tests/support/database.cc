@@ -100,7 +100,11 @@ void Database::CreateSubscribable(const std::string& table, const std::string& c
 }
 
 DeviceOptions Database::device_options(const std::string& device_id) const {
-  return {.dsn = dsn(), .device_id = device_id, .poll_interval_ms = 5, .heartbeat_interval_ms = 50};
+  return {.dsn = dsn(),
+          .device_id = device_id,
+          .poll_interval_ms = 5,
+          .heartbeat_interval_ms = 50,
+          .allow_where_sql = true};
 }
 
 DeviceOptions Database::DeviceOptionsAt(int port) const {

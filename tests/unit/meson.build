@@ -13,5 +13,6 @@ test_sources += files(
   'queues_test.cc',
   'quota_test.cc',
   'samples.cc',
+  'sql_tokens_test.cc',
   'subscriber_state_test.cc',
 )

@@ -117,6 +117,7 @@ BEGIN
                       (SELECT nspname || '.' || c.relname FROM pg_namespace WHERE oid = c.relnamespace)),
     'reads_all', has_table_privilege(reader, c.oid, 'SELECT'),
     'key', key_columns(c.oid),
+    'has_name_tags', has_name_tags(c.oid),
     'columns', ARRAY(
       SELECT describe_column(atttypid, attcollation) || jsonb_build_object(
         'name', attname,

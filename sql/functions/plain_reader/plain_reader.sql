@@ -253,8 +253,8 @@ DECLARE
 BEGIN
   SELECT * INTO s FROM postg_realtime.all_subscriptions WHERE id = p_ids[1];
   BEGIN
-    IF s.condition IS NOT NULL OR s.columns IS NOT NULL THEN
-      RAISE 'a plain-SQL device serves conditions_sql, but not condition or columns'
+    IF num_nonnulls(s.condition, s.columns, s.where_sql) > 0 THEN
+      RAISE 'a plain-SQL device serves conditions_sql, but not condition or columns or where_sql'
         USING ERRCODE = 'RTEND';
     END IF;
     -- The second branch is apart so that the first can be a hash join on the condition.

@@ -23,12 +23,8 @@ $$;
 CREATE OR REPLACE FUNCTION postg_realtime.query_references(p_query text)
 RETURNS TABLE (catalog regclass, object oid) LANGUAGE plpgsql STABLE ROWS 2
 SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
-DECLARE
-  as_function pg_proc;
 BEGIN
-  as_function.prolang := (SELECT oid FROM pg_language WHERE lanname = 'sql');
-  as_function.prosrc := p_query;
-  RETURN QUERY SELECT * FROM function_references(as_function, ARRAY['pg_catalog'::regnamespace::oid]);
+  RETURN QUERY SELECT * FROM text_references(p_query, ARRAY['pg_catalog'::regnamespace::oid]);
 END
 $$;
 

@@ -16,21 +16,42 @@ LANGUAGE sql IMMUTABLE AS $$
          ELSE ' :funcid ' END || p_object::pg_catalog.text
 $$;
 
--- What a role's SELECT on a source reaches.
+-- The functions and relations that some SQL may name, with `p_schemas` as the search_path.
+CREATE OR REPLACE FUNCTION postg_realtime.text_references(p_sql text, p_schemas oid[])
+RETURNS TABLE (catalog regclass, object oid) LANGUAGE plpgsql STABLE ROWS 2
+SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+DECLARE
+  as_function pg_proc;
+BEGIN
+  as_function.prolang := (SELECT oid FROM pg_language WHERE lanname = 'sql');
+  as_function.prosrc := p_sql;
+  RETURN QUERY SELECT * FROM function_references(as_function, p_schemas);
+END
+$$;
+
+-- What a role's SELECT on a source reaches, with `p_where_sql` unless that is NULL.
 --   whole   all of it, with the source
 --   reach   the same, but with the source only where something else may read it
 --   unseen  whether it may run SQL that the catalogs do not show
 -- `behind_policy` is true only for what cannot affect the source's rows in any other way.
 CREATE OR REPLACE FUNCTION postg_realtime.source_reach(
-  p_source oid, p_role oid, p_observed oid[],
+  p_source oid, p_role oid, p_observed oid[], p_where_sql text,
   OUT whole postg_realtime.reached[], OUT reach postg_realtime.reached[], OUT unseen boolean
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
   path oid[] := device_schemas();
   is_view boolean := (SELECT relkind = 'v' FROM pg_class WHERE oid = p_source);
   unexplained text;
+  of_where_sql reached[] := '{}';
 BEGIN
-  whole := ARRAY(SELECT r FROM reached_objects(tree_naming('pg_class', p_source), p_role, path) r);
+  IF p_where_sql IS NOT NULL THEN
+    of_where_sql := ARRAY(
+      SELECT (catalog, object, runner, reader, schemas, named_by, false, behind_function)::reached
+      FROM reached_objects((SELECT string_agg(tree_naming(catalog, object), '')
+                            FROM text_references(p_where_sql, path)), p_role, path));
+  END IF;
+  whole := of_where_sql
+    || ARRAY(SELECT r FROM reached_objects(tree_naming('pg_class', p_source), p_role, path) r);
   -- Any transaction of a device also locks indexes, catalogs and the log.
   SELECT string_agg(tree_naming('pg_class', oid), '') INTO unexplained FROM pg_class
   WHERE oid = ANY (p_observed) AND oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -41,11 +62,13 @@ BEGIN
     SELECT FROM pg_proc f WHERE oid = ANY (objects_in(whole, 'pg_proc')) AND runs_unseen_sql(f));
 
   -- Unseen SQL may read again what is locked anyway, the source included, and no lock shows that.
-  reach := ARRAY(
+  reach := of_where_sql || ARRAY(
     SELECT (catalog, object, runner, reader, schemas, named_by,
-            NOT is_view OR behind_policy AND NOT unseen, behind_function)::reached
+            NOT is_view AND p_where_sql IS NULL OR (behind_policy OR NOT is_view) AND NOT unseen,
+            behind_function)::reached
     FROM unnest(whole)
-    WHERE (object, named_by) <> (p_source, 'tree') OR unseen AND is_under_policies(p_source, p_role));
+    WHERE (object, named_by) <> (p_source, 'tree')
+      OR unseen AND (p_where_sql IS NOT NULL OR is_under_policies(p_source, p_role)));
 END
 $$;
 
@@ -105,7 +128,7 @@ $$;
 
 -- `reads` has an object for each table in `p_reach`, and for each that their hints read:
 --   name, table_id        the latter NULL unless it is subscribable
---   through               'view' if it can affect a view's rows other than by a policy, or 'policy'
+--   through               'policy' if only a policy reads it, and otherwise 'view' or 'where_sql'
 --   obstacle              as from `logging_obstacle`
 --   concerns              empty, or such that a change of the table can alter access only for those
 --                         identities for which some entry yields the row's old or new value
@@ -147,7 +170,8 @@ BEGIN
     reads := reads || (jsonb_build_object(
       'name', read.name,
       'table_id', id_in_log,
-      'through', CASE WHEN read.only_behind_policy THEN 'policy' ELSE 'view' END,
+      'through', CASE WHEN read.only_behind_policy THEN 'policy'
+        WHEN (SELECT relkind = 'v' FROM pg_class WHERE oid = p_source) THEN 'view' ELSE 'where_sql' END,
       'obstacle', logging_obstacle(read.relation, true),
       'concerns', '[]'::jsonb,
       'concerns_read_tables', false) || coalesce(CASE

@@ -71,6 +71,7 @@ END
 $$;
 
 -- A source as one role may see it. `p_observed` are relations that a query on it was seen to lock.
+-- What `p_where_sql` reaches counts as read too.
 -- Refuses as `describe_table` does, and otherwise adds to `describe_relation`:
 --   table_id              NULL for a view
 --   unique_keys, foreign_keys, policy_columns  as from those functions
@@ -84,7 +85,7 @@ $$;
 --   relations, functions  all that it reaches or was observed to, for `live_fingerprint`
 --   fingerprint           their `live_fingerprint` for this role
 CREATE OR REPLACE FUNCTION postg_realtime.describe_source(p_relation oid, p_role name,
-                                                          p_observed oid[])
+                                                          p_observed oid[], p_where_sql text DEFAULT NULL)
 RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, postg_realtime, pg_temp SET lock_timeout = '10ms'
 SET quote_all_identifiers = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
@@ -103,7 +104,7 @@ BEGIN
     RETURN described;
   END IF;
 
-  found_reach := source_reach(p_relation, subscriber, p_observed);
+  found_reach := source_reach(p_relation, subscriber, p_observed, p_where_sql);
   found_reads := describe_reads(p_relation, found_reach.reach, subscriber, found_reach.unseen);
   relations := ARRAY(
     SELECT unnest(table_tree(relation))
@@ -117,7 +118,8 @@ BEGIN
     'obstacle', CASE WHEN t.active THEN logging_obstacle(p_relation, false) END,
     'row_security', is_under_policies(p_relation, subscriber),
     'policy_columns', policy_columns(p_relation, subscriber),
-    'timeless', NOT found_reach.unseen AND is_timeless(found_reach.whole),
+    'timeless', NOT found_reach.unseen AND is_timeless(found_reach.whole)
+      AND (p_where_sql IS NULL OR is_timeless_body(p_where_sql, device_schemas())),
     'unseen', found_reach.unseen,
     'reads', found_reads.reads,
     'relations', relations::bigint[],

@@ -3,7 +3,7 @@
 -- Under a subscriber's role. None of them has rights of its own.
 CREATE OR REPLACE FUNCTION postg_realtime.subscriber_functions() RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
-  SELECT '{json_or_text, fetch_rows}'::pg_catalog.text[]
+  SELECT '{json_or_text, fetch_rows, create_topic}'::pg_catalog.text[]
 $$;
 
 -- Under the device's role, which may subscribe too.
@@ -16,7 +16,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS 
     find_source, describe_source, live_fingerprint, run_queries, kept_queries, was_rewritten,
     log_was_truncated,
     open_recent_window, open_page, answer_questions, unreadable_images,
-    remove_temp_subscriptions, claim_device, report_unattached,
+    store_where_sql, remove_temp_subscriptions, claim_device, report_unattached,
     renew_leases, store_partitions, claim_partitions, give_up_leases, describe_leases,
     with_free_partitions, pass_on_leases,
     heartbeat, report_delays, store_positions, release_device, maintain_events_table, status,

@@ -12,6 +12,50 @@ BEGIN
 END
 $$;
 
+-- A topic as `subscriptions` has it, for policies and for inserting by hand.
+CREATE OR REPLACE FUNCTION postg_realtime.create_topic(schema_name text, table_name text, kind text)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT schema_name || '.' || table_name || '.' || kind
+$$;
+
+CREATE OR REPLACE FUNCTION postg_realtime.has_name_tags(p_relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN EXISTS (
+    SELECT FROM pg_description
+    WHERE objoid = p_relation AND classoid = 'pg_class'::regclass AND objsubid > 0
+      AND strpos(description, '@name') > 0);
+END
+$$;
+
+-- Adds to a condition's equalities the names that PostGraphile gives their columns: `rowId` for
+-- `id`, and that of a comment's `@name`. A name that could mean two columns is left out altogether,
+-- or a condition on the one would pass a policy about the other.
+CREATE OR REPLACE FUNCTION postg_realtime.with_graphql_names(p_equalities jsonb, p_relation oid,
+                                                             p_spellings jsonb)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (
+    WITH renamed AS (
+      SELECT attname::text COLLATE "default" AS exact, CASE
+        WHEN coalesce(tag, 'id') = 'id' THEN 'rowId' ELSE camel_case(tag) END AS name
+      FROM pg_attribute
+      LEFT JOIN pg_description
+        ON (objoid, classoid, objsubid) = (p_relation, 'pg_class'::regclass, attnum),
+      LATERAL (SELECT substring(description, '(?n)^@name +(\S+)') COLLATE "default") tags(tag)
+      WHERE attrelid = p_relation AND attnum > 0
+        AND (tag IS NOT NULL OR attname = 'id' AND NOT p_spellings ? 'rowId')
+    ), claims AS (
+      SELECT name, p_equalities->min(exact) AS operand,
+             count(*) > 1 OR coalesce(p_spellings->name->>0 <> min(exact), false) AS is_contested
+      FROM renamed GROUP BY name)
+    SELECT p_equalities - coalesce(array_agg(name) FILTER (WHERE is_contested), '{}') || coalesce(
+      jsonb_object_agg(name, operand) FILTER (WHERE NOT is_contested AND operand IS NOT NULL), '{}')
+    FROM claims);
+END
+$$;
+
 -- Derives what policies on `subscriptions` rely on from what is really enforced, so that neither the
 -- topic nor inputCondition can be forged.
 CREATE OR REPLACE FUNCTION postg_realtime.complete_subscription() RETURNS trigger
@@ -21,7 +65,7 @@ DECLARE
   op text := split_part(NEW.topic, '.', -1);
   table_topic text := left(NEW.topic, -length(op) - 1);
   claims_table boolean := NEW.table_id IS NOT NULL;
-  view oid;
+  source oid;
   spellings jsonb;
   terms jsonb := jsonb_path_query_array(coalesce(NEW.condition, '{}'), '$.keyvalue()', '{}', true);
   key text;
@@ -38,12 +82,12 @@ BEGIN
       HINT = 'Write schema.table. and then INSERT, UPDATE, DELETE, TRUNCATE or *.';
   END IF;
 
-  SELECT t.id, t.spellings INTO NEW.table_id, spellings FROM tables t
+  SELECT t.id, t.relation, t.spellings INTO NEW.table_id, source, spellings FROM tables t
   WHERE t.active AND t.id = coalesce(NEW.table_id, t.id)
     AND t.schema_name || '.' || t.table_name = table_topic;
   IF NOT FOUND THEN
-    view := view_of_topic(table_topic);
-    IF view IS NULL OR claims_table THEN
+    source := view_of_topic(table_topic);
+    IF source IS NULL OR claims_table THEN
       RAISE 'topic % names no subscribable table', quote_literal(NEW.topic) USING ERRCODE = '55000',
         HINT = 'Call postg_realtime.make_subscribable first.';
     ELSIF op <> '*' OR NEW.name IS NOT NULL OR NOT NEW.is_temporary OR EXISTS (
@@ -53,7 +97,7 @@ BEGIN
         USING ERRCODE = '55000',
           HINT = 'A live query is temporary, has the topic schema.view.*, and needs the library.';
     END IF;
-    spellings := column_spellings(view);
+    spellings := column_spellings(source);
   END IF;
 
   -- Plain expressions, because a query for each row would double the cost of subscribing.
@@ -66,6 +110,9 @@ BEGIN
         || jsonb_build_object(spellings->key->>0, operand, spellings->key->>(-1), operand);
     END IF;
   END LOOP;
+  IF equalities <> '{}' AND (equalities ? 'id' OR has_name_tags(source)) THEN
+    equalities := with_graphql_names(equalities, source, spellings);
+  END IF;
 
   IF NEW.additional_data ? 'inputCondition' THEN
     IF TG_OP = 'INSERT' AND NOT equalities @> (NEW.additional_data->'inputCondition') THEN
@@ -112,7 +159,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtim
        'columns', s.columns, 'initial', s.initial, 'role', s.role, 'settings', s.settings,
        'type', s.type, 'additional_data', s.additional_data - 'inputCondition',
        'shared', nullif(p_device = '', false), 'partitions', s.partitions,
-       'context', nullif(s.context, false)))
+       'context', nullif(s.context, false), 'where_sql', s.where_sql,
+       'where_params', s.where_params))
      WHERE value NOT IN ('null', '{}', '[]')),
     s.written_condition, s.initial AND NOT s.initial_done,
     CASE WHEN s.follows_device THEN d.epoch ELSE coalesce(common.epoch, s.epoch) END,
@@ -128,6 +176,12 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, postg_realtim
   JOIN tables t ON t.id = s.table_id LEFT JOIN active_devices d ON d.name = s.worker_device_id
   LEFT JOIN LATERAL (SELECT * FROM common_position(s.id) WHERE p_device = '') common ON true
   ORDER BY s.name
+$$;
+
+-- Writes: subscriptions.
+CREATE OR REPLACE FUNCTION postg_realtime.store_where_sql(p_id text, p_sql text, p_params text[])
+RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
+  UPDATE subscriptions SET where_sql = p_sql, where_params = p_params WHERE id = p_id
 $$;
 
 -- Writes: subscriptions.

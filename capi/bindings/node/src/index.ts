@@ -22,6 +22,19 @@ export {
 } from './json.ts';
 export { positionIncludes } from './position.ts';
 export type { CaptureOptions, DeviceOptions, StreamOptions } from './options.ts';
-export type { Aggregate, Condition, ConditionValue, Include, Order, Relation, Spec } from './spec.ts';
+export type {
+  Aggregate,
+  Condition,
+  ConditionValue,
+  Include,
+  Order,
+  Relation,
+  Spec,
+} from './spec.ts';
 export type { EventStream, WaitOptions } from './stream.ts';
-export type { Dependency, MatchMode, Subscription, SubscriptionStatistics } from './subscription.ts';
+export type {
+  Dependency,
+  MatchMode,
+  Subscription,
+  SubscriptionStatistics,
+} from './subscription.ts';

@@ -30,6 +30,8 @@ export interface DeviceOptions {
   live_level?: 1 | 2 | 3;
   /** How soon other replicas of a shared subscription take over if this device dies. */
   lease_timeout_ms?: number;
+  /** Accept specs with `where_sql`. Whoever writes that text has the rights of the login. */
+  allow_where_sql?: boolean;
 }
 
 export interface StreamOptions {

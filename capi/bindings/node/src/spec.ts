@@ -46,6 +46,10 @@ export interface Spec {
   /** Default: all. `enter` and `leave` count as `update`. */
   ops?: readonly ('insert' | 'update' | 'delete' | 'truncate')[];
   condition?: Condition;
+  /** A boolean SQL expression over the table's columns. Needs the device's `allow_where_sql`. */
+  where_sql?: string;
+  /** The values of `$1` and so on, as Postgres reads them. */
+  where_params?: readonly string[];
   /** A boolean SQL expression over `e` and `s.conditions_params`. From trusted code only. */
   conditions_sql?: string;
   conditions_params?: readonly string[];

@@ -36,7 +36,8 @@ class LiveTest(BindingTest):
 
     def test_aggregates_and_includes_are_nested_dictionaries(self) -> None:
         self.add_contact("Ada")
-        self.stream.subscribe({"table": "app.contacts", "aggregate": {"count": True, "max": ["id"]}})
+        self.stream.subscribe(
+            {"table": "app.contacts", "aggregate": {"count": True, "max": ["id"]}})
         [total] = self.take("events").items
         self.assertEqual((total.key, total.row), ({}, {"count": 1, "max": {"id": 1}}))
         self.take("ready")

@@ -15,7 +15,8 @@ class ReplicasTest(BindingTest):
             self.add_contact("Ada")
         self.assertEqual(column(self.take("events")), ["Ada"])
 
-        self.device.create_permanent({**spec, "partitions": 2, "replace": True})
+        spec.update({"partitions": 2, "replace": True})
+        self.device.create_permanent(spec)
         self.assertIn("was replaced", str(self.take("error").error))
         [unserved] = pgrt.status({"dsn": self.dsn})["unserved_subscriptions"]
         self.assertEqual((unserved["name"], unserved["device"]), ("work", None))

@@ -44,6 +44,8 @@ class Spec(_RequiredSpec, total=False):
 
     ops: Sequence[str]
     condition: Mapping[str, Any]
+    where_sql: str
+    where_params: Sequence[str]
     conditions_sql: str
     conditions_params: Sequence[str]
     fields: Sequence[str]
@@ -94,6 +96,7 @@ class DeviceOptions(TypedDict, total=False):
     max_live_bytes: int
     live_level: int
     lease_timeout_ms: int
+    allow_where_sql: bool
 
 
 class StreamOptions(TypedDict, total=False):
