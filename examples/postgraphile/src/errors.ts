@@ -10,6 +10,9 @@ const CLIENT_CODES = new Set([
   'failed_precondition',
 ]);
 
+// After the cause, these say what the operator should grant or create.
+const HAVE_REMEDIES = new Set(['permission_denied', 'failed_precondition']);
+
 /** An error that the server passes on instead of masking it. */
 export function clientError(code: string, message: string, more: object = {}): SafeError {
   return new SafeError(message, { code: code.toUpperCase(), ...more });
@@ -18,7 +21,9 @@ export function clientError(code: string, message: string, more: object = {}): S
 export function forClient(error: unknown): Error {
   if (error instanceof SafeError) return error;
   if (error instanceof PgrtError && CLIENT_CODES.has(error.code)) {
-    return clientError(error.code, error.message);
+    if (!HAVE_REMEDIES.has(error.code)) return clientError(error.code, error.message);
+    console.warn(`PgRealtimePlugin: refused a subscription: ${JSON.stringify(error.message)}`);
+    return clientError(error.code, error.message.replace(/(?:; |\. [A-Z]).*/s, ''));
   }
   console.error('PgRealtimePlugin: a subscription failed:', error);
   return clientError('unavailable', 'The subscription failed on the server. Subscribe again.');

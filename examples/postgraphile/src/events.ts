@@ -3,6 +3,7 @@
 import { type Batch, Decimal, type Item, type JsonObject, parseJson } from 'libpgrt';
 
 import { clientError, forClient } from './errors.ts';
+import type { ListPayload } from './live-list.ts';
 import type { Patch } from './row-types.ts';
 import type { Selection } from './selection.ts';
 
@@ -21,7 +22,12 @@ export interface Payload {
 }
 
 /** An error is an event too, because a failing iterator would close the client's whole socket. */
-export type Event = Payload | { error: Error };
+export type Event = Payload | ListPayload | { error: Error };
+
+/** As `batch.items`, which would read a numeric's 1.50 as 1.5. */
+export function itemsOf(batch: Batch<unknown>): Item[] {
+  return (parseJson(batch.json, (text) => new Decimal(text)) as { items?: Item[] }).items ?? [];
+}
 
 function payload(eventId: string, parts: Partial<Payload> = {}): Payload {
   return { eventId, items: [], left: [], ready: false, gap: null, ...parts };
@@ -38,7 +44,7 @@ function changes(items: Item[], selection: Selection): Event[] {
   const events: Event[] = [];
   const append = <List extends 'items' | 'left'>(id: string, list: List): Payload[List] => {
     let last = events.at(-1);
-    if (!last || 'error' in last || last[list].length === 0) events.push((last = payload(id)));
+    if (!last || !('items' in last) || last[list].length === 0) events.push((last = payload(id)));
     last.eventId = id;
     return last[list];
   };
@@ -76,11 +82,8 @@ function changes(items: Item[], selection: Selection): Event[] {
 export function eventsOf(batch: Batch<unknown>, selection: Selection): Event[] {
   const noticeId = `${batch.kind}-${batch.position ?? ''}`;
   switch (batch.kind) {
-    case 'events': {
-      // `batch.items` would read a numeric's 1.50 as 1.5.
-      const { items } = parseJson(batch.json, (text) => new Decimal(text)) as { items?: Item[] };
-      return changes(items ?? [], selection);
-    }
+    case 'events':
+      return changes(itemsOf(batch), selection);
     case 'ready':
       return selection.notices.has('ready') ? [payload(noticeId, { ready: true })] : [];
     case 'gap':

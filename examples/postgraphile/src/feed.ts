@@ -2,8 +2,7 @@ import type { Batch, Subscription } from 'libpgrt';
 
 import type { Demand } from './demand.ts';
 import { clientError, forClient } from './errors.ts';
-import { type Event, eventsOf } from './events.ts';
-import type { Selection } from './selection.ts';
+import type { Event } from './events.ts';
 
 // With more JSON than this waiting for a client, its changes stay in the database's log.
 const MAX_BUFFERED_CHARACTERS = 256 << 10;
@@ -11,7 +10,7 @@ const DONE = { done: true, value: undefined } as const;
 
 /** One client's subscription, as the iterator that Grafast reads. */
 export class Feed implements AsyncIterableIterator<Event> {
-  readonly #selection: Selection;
+  readonly #eventsOf: (batch: Batch<Feed>) => Event[];
   readonly #demand: Demand;
   #subscription: Subscription<Feed> | undefined;
   #batches: Batch<Feed>[] = [];
@@ -23,8 +22,9 @@ export class Feed implements AsyncIterableIterator<Event> {
   #failure: Error | undefined;
   #reader: ((result: IteratorResult<Event>) => void) | undefined;
 
-  constructor(selection: Selection, demand: Demand) {
-    this.#selection = selection;
+  /** `eventsOf` gets each batch once, in order. */
+  constructor(eventsOf: (batch: Batch<Feed>) => Event[], demand: Demand) {
+    this.#eventsOf = eventsOf;
     this.#demand = demand;
     demand.onOpen = () => this.#supply();
   }
@@ -104,7 +104,7 @@ export class Feed implements AsyncIterableIterator<Event> {
         const batch = this.#batches.shift();
         if (!batch) return this.#whenDrained();
         this.#bufferedCharacters -= batch.json.length;
-        this.#events = eventsOf(batch, this.#selection).reverse();
+        this.#events = this.#eventsOf(batch).reverse();
       }
       return this.#events.pop();
     } catch (error) {

@@ -1,31 +1,42 @@
 // The fields of the root subscription type.
 
+import type { Batch, Spec } from 'libpgrt';
 import {
+  constant,
   context as planContext,
   type ExecutionDetails,
   type GrafastResultsList,
   lambda,
+  object,
   Step,
 } from 'postgraphile/grafast';
-import type { GraphQLInputObjectType } from 'postgraphile/graphql';
+import {
+  type GraphQLFieldConfigArgumentMap,
+  type GraphQLInputType,
+  GraphQLInt,
+  GraphQLList,
+  GraphQLNonNull,
+} from 'postgraphile/graphql';
 
+import { filterOf } from './condition.ts';
 import { type Request, REQUEST_KEY } from './demand.ts';
-import type { Event, Payload } from './events.ts';
+import { type Event, eventsOf } from './events.ts';
 import { Feed } from './feed.ts';
 import { hubFor } from './hub.ts';
+import { LiveList } from './live-list.ts';
+import { type Argument, planArgument } from './query-builder.ts';
 import type { Fields } from './row-types.ts';
 import { currentSelection, type Selection } from './selection.ts';
-import {
-  type ConditionInput,
-  conditionReader,
-  deliveryOf,
-  identityOf,
-  type PgSettings,
-} from './spec.ts';
-import { type Change, subscribableTables, type Table } from './table.ts';
+import { deliveryOf, identityOf, type PgSettings, windowOf } from './spec.ts';
+import { type FieldKind, subscribableTables, type Table } from './table.ts';
 
 type Context = Record<string, unknown>;
-type OpenFeed = (context: Context, args: { condition?: ConditionInput }) => Feed;
+interface Arguments {
+  condition: Argument;
+  orderBy: Argument;
+  first: number | null | undefined;
+}
+type OpenFeed = (context: Context, args: Arguments) => Feed;
 
 /** Opens a feed for each request that uses the plan. */
 class FeedStep extends Step<Event[]> {
@@ -45,30 +56,48 @@ class FeedStep extends Step<Event[]> {
   }
 }
 
-function payloadOrThrow(event: Event): Payload {
+function payloadOrThrow(event: Event): Event {
   if ('error' in event) throw event.error;
   return event;
 }
 
-/** The connection's condition type, unless the plugin that makes it is off. */
-function conditionTypeOf(
+/** The type of one of the connection's arguments, unless the plugin that makes it is off. */
+function connectionType(
   build: GraphileBuild.Build,
   table: Table,
-): GraphQLInputObjectType | undefined {
-  if (!Reflect.has(build.inflection, 'conditionType')) return undefined;
-  const name = build.inflection.conditionType(table.names.model);
-  return build.getTypeByName(name) as GraphQLInputObjectType | undefined;
+  inflector: 'conditionType' | 'orderByType',
+): GraphQLInputType | undefined {
+  if (!Reflect.has(build.inflection, inflector)) return undefined;
+  const name = build.inflection[inflector](table.names.model);
+  return build.getTypeByName(name) as GraphQLInputType | undefined;
 }
 
-function subscriptionField(
+function argumentsOf(
   build: GraphileBuild.Build,
   table: Table,
-  change: Change,
-): Fields[string] {
-  const conditionType = conditionTypeOf(build, table);
-  const readCondition = conditionReader(build, table, conditionType);
+  kind: FieldKind,
+): GraphQLFieldConfigArgumentMap {
+  const args: GraphQLFieldConfigArgumentMap = {};
+  const condition = connectionType(build, table, 'conditionType');
+  if (condition) args.condition = { type: condition, description: 'Which rows. Default: all.' };
+  if (kind !== 'live') return args;
+  const order = connectionType(build, table, 'orderByType');
+  if (order) {
+    const type = new GraphQLList(new GraphQLNonNull(order));
+    args.orderBy = { type, description: 'The primary key, ascending, breaks ties.' };
+  }
+  args.first = { type: GraphQLInt, description: 'Only the first so many rows. Default: all.' };
+  return args;
+}
 
-  const openFeed = (selection: Selection, context: Context, condition: ConditionInput): Feed => {
+function eventMaker(kind: FieldKind, selection: Selection): (batch: Batch<Feed>) => Event[] {
+  if (kind !== 'live') return (batch) => eventsOf(batch, selection);
+  const list = new LiveList();
+  return (batch) => list.eventsOf(batch);
+}
+
+function feedOpener(table: Table, kind: FieldKind, selection: Selection): OpenFeed {
+  return (context, { condition, orderBy, first }) => {
     const { demand, preset } = (context[REQUEST_KEY] ?? {}) as Partial<Request>;
     const service = preset?.pgServices?.find(({ name }) => name === table.serviceName);
     if (!demand || !preset || !service) {
@@ -76,31 +105,42 @@ function subscriptionField(
         "PgRealtimePlugin needs Grafast's subscribe() to be given the resolved preset",
       );
     }
-    const feed = new Feed(selection, demand);
+    const feed = new Feed(eventMaker(kind, selection), demand);
     const subscribe = async (): Promise<void> => {
       const pgSettings = (await context[service.pgSettingsKey ?? '']) as PgSettings;
-      const spec = {
-        ...deliveryOf(table, change, selection),
+      const spec: Spec = {
+        ...deliveryOf(table, kind, selection),
         ...identityOf(pgSettings),
-        condition: readCondition(condition),
+        ...filterOf(table, condition),
+        ...(kind === 'live' && windowOf(table, [condition, orderBy], first)),
       };
       await hubFor(service, preset).subscribe(spec, feed);
     };
     subscribe().catch((error: unknown) => feed.fail(error));
     return feed;
   };
+}
 
+function subscriptionField(
+  build: GraphileBuild.Build,
+  table: Table,
+  kind: FieldKind,
+): Fields[string] {
+  const args = argumentsOf(build, table, kind);
   return {
-    type: build.getOutputTypeByName(table.names.payload(change)),
-    description: `Sends \`${table.names.model}\` rows as they are ${change}.`,
-    args: conditionType && {
-      condition: { type: conditionType, description: 'Which rows to hear of. Default: all.' },
-    },
+    type: build.getOutputTypeByName(table.names.payload(kind)),
+    description:
+      kind === 'live'
+        ? `Sends a list of \`${table.names.model}\` rows, and again whenever it changes.`
+        : `Sends \`${table.names.model}\` rows as they are ${kind}.`,
+    args,
     subscribePlan(_$root, fieldArgs) {
-      const selection = currentSelection();
-      return new FeedStep(fieldArgs.getRaw(), (context, args) =>
-        openFeed(selection, context, args.condition),
-      );
+      const $args = object({
+        condition: planArgument(fieldArgs, 'condition', 'condition' in args),
+        orderBy: planArgument(fieldArgs, 'orderBy', 'orderBy' in args),
+        first: 'first' in args ? fieldArgs.getRaw('first') : constant(undefined),
+      });
+      return new FeedStep($args, feedOpener(table, kind, currentSelection()));
     },
     plan: ($event) => lambda($event as Step<Event>, payloadOrThrow),
   };
@@ -112,11 +152,11 @@ export function addSubscriptionFields(
   hookContext: GraphileBuild.ContextObjectFields,
 ): Fields {
   for (const table of subscribableTables(build)) {
-    for (const change of table.changes) {
-      const fieldName = table.names.field(change);
+    for (const kind of table.kinds) {
+      const fieldName = table.names.field(kind);
       const field = hookContext.fieldWithHooks(
         { fieldName },
-        subscriptionField(build, table, change),
+        subscriptionField(build, table, kind),
       );
       build.extend(fields, { [fieldName]: field }, `PgRealtimePlugin, for ${table.sqlName}`);
     }

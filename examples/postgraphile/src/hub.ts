@@ -8,11 +8,14 @@ import {
 } from 'libpgrt';
 
 import type { Feed } from './feed.ts';
-import { deviceOptions, type Service } from './options.ts';
+import { deviceOptions, type Service, unprivilegedLogin } from './options.ts';
 
 const LOG_INTERVAL_MS = 1000;
 
 interface Connection {
+  options: DeviceOptions;
+  /** For requests that have none, unless that is the device's own. */
+  defaultRole: string | undefined;
   device: Device;
   stream: EventStream<Feed>;
   reading: Promise<void>;
@@ -44,14 +47,16 @@ function fullyQuoted(name: string): string {
 
 /** The one device and the one stream that serve all clients of a database. */
 export class Hub {
-  readonly #options: DeviceOptions;
+  readonly #service: Service;
+  readonly #preset: GraphileConfig.Preset;
   readonly #captured = new Map<string, Promise<void>>();
   #connection: Promise<Connection> | undefined;
   #logTimer: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(options: DeviceOptions) {
-    this.#options = options;
+  constructor(service: Service, preset: GraphileConfig.Preset) {
+    this.#service = service;
+    this.#preset = preset;
   }
 
   /** Opens the device once. After a failure, the next call tries again. */
@@ -64,11 +69,12 @@ export class Hub {
   }
 
   async subscribe(spec: Spec, feed: Feed): Promise<void> {
-    const { device, stream } = await this.start().catch((cause: unknown) => {
+    const connection = await this.start().catch((cause: unknown) => {
       throw new Error('cannot open the device', { cause });
     });
-    await this.#capture(device, spec.table);
-    feed.start(() => stream.subscribeNowait(spec, feed));
+    await this.#capture(connection, spec.table);
+    const role = spec.role ?? connection.defaultRole;
+    feed.start(() => connection.stream.subscribeNowait(role ? { ...spec, role } : spec, feed));
   }
 
   async close(): Promise<void> {
@@ -85,24 +91,26 @@ export class Hub {
   }
 
   async #connect(): Promise<Connection> {
-    const device = await Device.open(this.#options);
+    const defaultRole = await unprivilegedLogin(this.#service);
+    const options = deviceOptions(this.#service, this.#preset, defaultRole !== undefined);
+    const device = await Device.open(options);
     const stream = device.openStream<Feed>();
     this.#logTimer = setInterval(printLogs, LOG_INTERVAL_MS, device).unref();
     // Opening a fenced id again would only fence its new holder in turn.
     const reading = dispatch(stream).catch((error: unknown) => {
       console.error('PgRealtimePlugin: subscriptions have stopped:', error);
     });
-    return { device, stream, reading };
+    return { options, defaultRole, device, stream, reading };
   }
 
   /**
    * The device finds commented tables by itself, but the behavior may come from a tags file or a
    * preset. A table that is captured already keeps its row filter and column list.
    */
-  #capture(device: Device, table: string): Promise<void> {
+  #capture({ options, device }: Connection, table: string): Promise<void> {
     let captured = this.#captured.get(table);
     if (!captured) {
-      captured = status(this.#options)
+      captured = status(options)
         .then(async ({ tables }) => {
           if (tables.some((entry) => fullyQuoted(entry.table as string) === table)) return;
           await device.makeSubscribable(table);
@@ -124,7 +132,7 @@ const hubs = new WeakMap<Service, Hub>();
 export function hubFor(service: Service, preset: GraphileConfig.Preset): Hub {
   const existing = hubs.get(service);
   if (existing) return existing;
-  const hub = new Hub(deviceOptions(service, preset));
+  const hub = new Hub(service, preset);
   hubs.set(service, hub);
   const release = service.release?.bind(service);
   service.release = async () => {

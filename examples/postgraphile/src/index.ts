@@ -16,9 +16,12 @@ export interface RealtimeOptions {
   pollIntervalMs?: number;
   /** The most changes in one page of the log. */
   readChunkSize?: number;
-  /** Roles that may subscribe, subject to policies on `postg_realtime.subscriptions`. */
+  /**
+   * Roles that may subscribe beside that of `pgSettingsForIntrospection`, subject to policies on
+   * `postg_realtime.subscriptions`.
+   */
   subscribableRoles?: readonly string[];
-  /** For libpq. Default: taken from the service's pool. */
+  /** For libpq. Default: taken from the service's pool, or from its superuser's. */
   connectionString?: string;
 }
 

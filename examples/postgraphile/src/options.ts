@@ -2,19 +2,52 @@
 
 import type { DeviceOptions } from 'libpgrt';
 import type { PoolConfig } from 'pg';
+import { withPgClientFromPgService } from 'postgraphile/@dataplan/pg';
 
 export type Service = GraphileConfig.PgServiceConfiguration;
 
+interface AdaptorSettings {
+  pool?: { options: PoolConfig };
+  poolConfig?: PoolConfig;
+  connectionString?: string;
+  superuserPool?: { options: PoolConfig };
+  superuserPoolConfig?: PoolConfig;
+  superuserConnectionString?: string;
+}
+
 function poolConfig(service: Service): PoolConfig {
-  const settings = service.adaptorSettings as
-    | { pool?: { options: PoolConfig }; poolConfig?: PoolConfig; connectionString?: string }
-    | undefined;
+  const settings = service.adaptorSettings as AdaptorSettings | undefined;
   if (settings?.pool) return settings.pool.options;
   return { connectionString: settings?.connectionString, ...settings?.poolConfig };
 }
 
-function dsnOf(service: Service): string {
-  const { connectionString, host, port, user, password, database, ssl } = poolConfig(service);
+function superuserConfig(service: Service): PoolConfig | undefined {
+  const settings = service.adaptorSettings as AdaptorSettings | undefined;
+  if (settings?.superuserPool) return settings.superuserPool.options;
+  const connectionString = settings?.superuserConnectionString;
+  return connectionString ? { ...settings.superuserPoolConfig, connectionString } : undefined;
+}
+
+/**
+ * The pool's role, if that cannot run a device and there is a superuser's connection that can.
+ * Requests without a role of their own must then act as it, as their queries do.
+ */
+export async function unprivilegedLogin(service: Service): Promise<string | undefined> {
+  if (!superuserConfig(service)) return undefined;
+  const { rows } = await withPgClientFromPgService(service, null, (client) =>
+    client.query<{ login: string }>({
+      text: `SELECT current_user AS login WHERE NOT EXISTS (
+        SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        WHERE nspname = 'postg_realtime' AND relname = 'events'
+          AND pg_catalog.has_table_privilege(c.oid, 'SELECT'))`,
+    }),
+  );
+  return rows[0]?.login;
+}
+
+function dsnOf(service: Service, asSuperuser: boolean): string {
+  const { connectionString, host, port, user, password, database, ssl } =
+    (asSuperuser ? superuserConfig(service) : undefined) ?? poolConfig(service);
   if (!ssl && connectionString) return connectionString;
   // Guessing here could connect with weaker checks than the pool makes.
   if (ssl || typeof password === 'function') {
@@ -29,7 +62,11 @@ function dsnOf(service: Service): string {
     .join(' ');
 }
 
-export function deviceOptions(service: Service, preset: GraphileConfig.Preset): DeviceOptions {
+export function deviceOptions(
+  service: Service,
+  preset: GraphileConfig.Preset,
+  asSuperuser = false,
+): DeviceOptions {
   const { deviceId, pollIntervalMs, readChunkSize, subscribableRoles, connectionString, ...rest } =
     {
       ...preset.subscriptions,
@@ -43,12 +80,17 @@ export function deviceOptions(service: Service, preset: GraphileConfig.Preset): 
     );
   }
   const isMain = service.name === 'main' || preset.pgServices?.length === 1;
+  const roles = new Set(subscribableRoles);
+  const introspectionRole = service.pgSettingsForIntrospection?.role;
+  if (introspectionRole && introspectionRole !== 'none') roles.add(introspectionRole);
   return {
-    dsn: (isMain ? connectionString : undefined) ?? dsnOf(service),
+    dsn: (isMain ? connectionString : undefined) ?? dsnOf(service, asSuperuser),
     // Two services may share a database, where equal ids would fence each other.
     device_id: isMain || !deviceId ? deviceId : `${deviceId}-${service.name}`,
     poll_interval_ms: pollIntervalMs,
     read_chunk_size: readChunkSize,
-    subscribable_roles: subscribableRoles,
+    subscribable_roles: [...roles],
+    // Its text comes from the server's plugins. A client gives only values.
+    allow_where_sql: true,
   };
 }

@@ -3,6 +3,7 @@
 import { access, lambda, type Step } from 'postgraphile/grafast';
 import {
   GraphQLBoolean,
+  GraphQLInt,
   GraphQLList,
   GraphQLNonNull,
   type GraphQLNullableType,
@@ -96,6 +97,29 @@ function payloadFields(build: GraphileBuild.Build, { names }: Table, change: Cha
   };
 }
 
+function listChangeFields(build: GraphileBuild.Build, { names }: Table): Fields {
+  return {
+    from: { type: GraphQLInt, description: 'Remove the row at this index. Null if it enters.' },
+    to: { type: GraphQLInt, description: 'Then insert `node` at this index. Null if it leaves.' },
+    node: { type: new GraphQLNonNull(named(build, names.row)) },
+  };
+}
+
+function listFields(build: GraphileBuild.Build, { names }: Table): Fields {
+  return {
+    eventId: { type: new GraphQLNonNull(GraphQLString), description: 'Identifies this event.' },
+    nodes: { type: listOf(named(build, names.row)), description: 'The whole list, as it is now.' },
+    reset: {
+      type: new GraphQLNonNull(GraphQLBoolean),
+      description: 'Whether `changes` begin from an empty list, as in the first event.',
+    },
+    changes: {
+      type: listOf(named(build, names.listChange)),
+      description: 'Applied in order to the list of the last event, these give `nodes`.',
+    },
+  };
+}
+
 export function registerPayloadTypes(build: GraphileBuild.Build, tables: Table[]): void {
   if (tables.length === 0) return;
   const values = Object.fromEntries(
@@ -111,15 +135,20 @@ export function registerPayloadTypes(build: GraphileBuild.Build, tables: Table[]
     'PgRealtimePlugin',
   );
   for (const table of tables) {
-    const { names, changes } = table;
-    if (changes.includes('updated')) {
+    const { names, kinds } = table;
+    if (kinds.includes('live')) {
+      registerObject(build, names.listChange, `A step of \`${names.field('live')}\`.`, () =>
+        listChangeFields(build, table),
+      );
+    }
+    if (kinds.includes('updated')) {
       registerObject(build, names.update, `A change to a \`${names.model}\`.`, () =>
         updateFields(build, table),
       );
     }
-    for (const change of changes) {
-      registerObject(build, names.payload(change), `An event of \`${names.field(change)}\`.`, () =>
-        payloadFields(build, table, change),
+    for (const kind of kinds) {
+      registerObject(build, names.payload(kind), `An event of \`${names.field(kind)}\`.`, () =>
+        kind === 'live' ? listFields(build, table) : payloadFields(build, table, kind),
       );
     }
   }

@@ -1,56 +1,16 @@
 // Turns a client's request into a subscription's spec.
 
-import type { Condition, ConditionValue, Spec } from 'libpgrt';
-import type { PgCodec } from 'postgraphile/@dataplan/pg';
-import { getNullableType, type GraphQLInputObjectType } from 'postgraphile/graphql';
+import type { Order, Spec } from 'libpgrt';
 
 import { clientError } from './errors.ts';
+import { type Argument, QueryBuilder } from './query-builder.ts';
 import type { Selection } from './selection.ts';
-import type { Change, Table } from './table.ts';
+import type { FieldKind, Table } from './table.ts';
 
-export type ConditionInput = Record<string, unknown> | null | undefined;
 export type PgSettings =
   Record<string, string | number | boolean | null | undefined> | null | undefined;
 
 const OPS = { created: ['insert'], updated: ['update'], deleted: ['delete', 'truncate'] } as const;
-
-function conditionValue(value: unknown, codec: PgCodec): ConditionValue {
-  if (value === null || typeof value === 'boolean') return value;
-  return codec.toPg(value);
-}
-
-/** Reads the fields that test a column for equality. Those of other plugins may mean any SQL. */
-export function conditionReader(
-  build: GraphileBuild.Build,
-  table: Table,
-  type: GraphQLInputObjectType | undefined,
-): (input: ConditionInput) => Condition {
-  const equalities = new Map<string, { column: string; codec: PgCodec }>();
-  for (const { name, type: fieldType } of Object.values(type?.getFields() ?? {})) {
-    const column = table.columns.get(name) ?? '';
-    const codec = table.codec.attributes[column]?.codec;
-    if (!codec || codec.attributes || codec.hasNaturalEquality === false) continue;
-    if (getNullableType(fieldType) === build.getGraphQLTypeByPgCodec(codec, 'input')) {
-      equalities.set(name, { column, codec });
-    }
-  }
-  return (input) => {
-    const terms: [string, ConditionValue][] = [];
-    for (const [name, value] of Object.entries(input ?? {})) {
-      if (value === undefined) continue;
-      const equality = equalities.get(name);
-      if (!equality) {
-        throw clientError(
-          'invalid_argument',
-          `A subscription cannot use the condition "${name}". ` +
-            `It can use: ${[...equalities.keys()].join(', ')}.`,
-        );
-      }
-      terms.push([equality.column, conditionValue(value, equality.codec)]);
-    }
-    return Object.fromEntries(terms);
-  };
-}
 
 /** Leaves out Postgres's own settings, such as `statement_timeout`, whose names have no dot. */
 export function identityOf(pgSettings: PgSettings): Pick<Spec, 'role' | 'settings'> {
@@ -71,15 +31,41 @@ export function identityOf(pgSettings: PgSettings): Pick<Spec, 'role' | 'setting
 
 export function deliveryOf(
   table: Table,
-  change: Change,
+  kind: FieldKind,
   { columns, patched }: Selection,
 ): Pick<Spec, 'table' | 'ops' | 'fields' | 'columns'> {
   // No list would mean every column.
   const delivered = [...(columns.size > 0 ? columns : table.keyColumns)];
   return {
     table: table.sqlName,
-    ops: OPS[change],
+    ops: kind === 'live' ? undefined : OPS[kind],
     fields: patched.size > 0 ? [...patched] : undefined,
     columns: delivered.length > 0 ? delivered : undefined,
+  };
+}
+
+/** `orderings` are the arguments in the connection's order. A condition's plugin may sort too. */
+export function windowOf(
+  table: Table,
+  orderings: Argument[],
+  first: number | null | undefined,
+): Pick<Spec, 'order_by' | 'limit' | 'marks'> {
+  if ((first ?? 1) < 1) throw clientError('invalid_argument', '"first" must be 1 or more.');
+  const builder = new QueryBuilder(table, table.bareName);
+  for (const apply of orderings) apply(builder);
+  const orders = new Map<string, Order[string]>();
+  for (const order of builder.orders) {
+    if (typeof order === 'function' || order.attribute === undefined || order.callback) {
+      throw clientError('invalid_argument', 'A live list can be ordered only by stored columns.');
+    }
+    const nulls = order.nulls ? `_nulls_${order.nulls}` : '';
+    if (orders.has(order.attribute)) continue;
+    orders.set(order.attribute, `${order.direction}${nulls}`.toLowerCase() as Order[string]);
+  }
+  if (orders.size === 0) for (const column of table.keyColumns) orders.set(column, 'asc');
+  return {
+    order_by: [...orders].map(([column, direction]) => ({ [column]: direction })),
+    limit: first ?? undefined,
+    marks: true,
   };
 }

@@ -4,17 +4,23 @@ import type { PgCodecWithAttributes, PgResource } from 'postgraphile/@dataplan/p
 
 export type Change = 'created' | 'updated' | 'deleted';
 
+/** What a field of the root subscription type sends. */
+export type FieldKind = Change | 'live';
+
 export interface Table {
+  resource: PgResource;
   codec: PgCodecWithAttributes;
   serviceName: string;
+  /** Without quotes or schema. */
+  bareName: string;
   /** Quoted, with its schema. */
   sqlName: string;
   /** The stored columns, by GraphQL field name. */
   columns: Map<string, string>;
   /** Empty if there is no primary key. */
   keyColumns: readonly string[];
-  /** An update or a delete is told by its key, so a table without one has only `created`. */
-  changes: Change[];
+  /** All the others tell rows by their key, so a table without one has only `created`. */
+  kinds: FieldKind[];
   names: {
     /** PostGraphile's own type, whose fields ours repeat. */
     model: string;
@@ -22,12 +28,13 @@ export interface Table {
     key: string;
     patch: string;
     update: string;
-    field(change: Change): string;
-    payload(change: Change): string;
+    listChange: string;
+    field(kind: FieldKind): string;
+    payload(kind: FieldKind): string;
   };
 }
 
-function quote(identifier: string): string {
+export function quote(identifier: string): string {
   return `"${identifier.replaceAll('"', '""')}"`;
 }
 
@@ -45,20 +52,23 @@ function describe({ inflection }: GraphileBuild.Build, resource: PgResource): Ta
   const plural = inflection.pluralize(resource.name);
   const typeName = (...words: string[]): string => inflection.upperCamelCase(words.join('_'));
   return {
+    resource,
     codec,
     serviceName: source.serviceName,
+    bareName: source.name,
     sqlName: `${quote(source.schemaName)}.${quote(source.name)}`,
     columns,
     keyColumns,
-    changes: keyColumns.length > 0 ? ['created', 'updated', 'deleted'] : ['created'],
+    kinds: keyColumns.length > 0 ? ['created', 'updated', 'deleted', 'live'] : ['created'],
     names: {
       model: inflection.tableType(codec),
       row: typeName('pure', singular),
       key: typeName(singular, 'key'),
       patch: typeName('partial', 'pure', singular),
       update: typeName(singular, 'update'),
-      field: (change) => inflection.camelCase(`${plural}_${change}`),
-      payload: (change) => typeName(plural, change, 'subscription'),
+      listChange: typeName(plural, 'live', 'change'),
+      field: (kind) => inflection.camelCase(`${plural}_${kind}`),
+      payload: (kind) => typeName(plural, kind, 'subscription'),
     },
   };
 }

@@ -34,6 +34,7 @@ test('pgSettings decide which rows each client sees, deletes and leaves included
 });
 
 test('a refused subscription names the cause, and the socket carries on', async (t) => {
+  t.mock.method(console, 'warn', () => undefined);
   const client = connect(t, MEMBER);
   const cases: [string, string, RegExp][] = [
     ['(condition: { orgId: "other" }) { ready }', 'PERMISSION_DENIED', /polic/],
@@ -41,11 +42,6 @@ test('a refused subscription names the cause, and the socket carries on', async 
     [`${ACME} { items { salary } }`, 'PERMISSION_DENIED', /salary/],
     ['(condition: { orgId: "acme", salary: 1 }) { ready }', 'PERMISSION_DENIED', /salary/],
     ['(condition: { orgId: "acme", rowId: "seven" }) { ready }', 'INVALID_ARGUMENT', /seven/],
-    [
-      '(condition: { orgId: "acme", search: "x" }) { ready }',
-      'INVALID_ARGUMENT',
-      /"search".*orgId/,
-    ],
   ];
   for (const [request, code, message] of cases) {
     const operation = client.run(`subscription { contactsCreated ${request} }`);

@@ -26,6 +26,28 @@ CREATE TABLE app.tagged_notes (id int PRIMARY KEY);
 CREATE TABLE app.tagged_filtered_notes (id int PRIMARY KEY);
 SELECT postg_realtime.make_subscribable('app.tagged_filtered_notes', 'id > 1');
 
+CREATE TABLE app.teams (id int PRIMARY KEY, name text);
+CREATE TABLE app.memberships (team_id int, login text, PRIMARY KEY (team_id, login));
+CREATE TABLE app.tickets (
+  id int PRIMARY KEY, team_id int REFERENCES app.teams, parent_id int, title text, votes int,
+  labels text[]
+);
+COMMENT ON TABLE app.tickets IS '@behavior +subscribable';
+COMMENT ON COLUMN app.tickets.team_id IS '@name squad';
+CREATE FUNCTION app.tickets_score(app.tickets) RETURNS int LANGUAGE sql STABLE
+AS 'SELECT $1.votes * 2';
+COMMENT ON FUNCTION app.tickets_score IS '@behavior +filterBy +orderBy';
+SELECT postg_realtime.make_subscribable('app.teams'),
+       postg_realtime.make_subscribable('app.memberships');
+GRANT SELECT ON app.teams, app.memberships, app.tickets TO graphql_member;
+ALTER TABLE app.tickets ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own_teams ON app.tickets TO graphql_member USING (
+  team_id IN (SELECT team_id FROM app.memberships WHERE login = current_setting('app.login')));
+CREATE POLICY tickets ON postg_realtime.subscriptions TO graphql_member USING (
+  topic = postg_realtime.create_topic('app', 'tickets', '*')
+  OR topic = postg_realtime.create_topic('app', 'tickets', 'INSERT')
+    AND '1' IN (additional_data->'inputCondition'->>'rowId', additional_data->'inputCondition'->>'squad'));
+
 CREATE TABLE app.plains (id int PRIMARY KEY);
 
 CREATE TYPE app.mood AS ENUM ('so_so', 'fine');

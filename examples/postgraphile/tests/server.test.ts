@@ -4,6 +4,9 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
+import pg from 'pg';
+import { makePgService } from 'postgraphile/adaptors/pg';
+
 import { deviceOptions, type Service } from '../src/options.ts';
 import { connect, createDatabase, eventually, startServer } from './support.ts';
 
@@ -55,6 +58,37 @@ test('a device that cannot open is logged, and fails subscriptions but not queri
   assert.deepEqual(await client.run('{ allPlains { totalCount } }').event(), { totalCount: 0 });
 });
 
+test("a superuser's connection installs and reads, and lends its rights to nobody", async (t) => {
+  const database = await createDatabase();
+  const admin = new pg.Client({ database });
+  await admin.connect();
+  t.after(() => admin.end());
+  const login = `${database}_login`;
+  await admin.query(`CREATE ROLE ${login} LOGIN IN ROLE graphql_member NOINHERIT;
+    CREATE SCHEMA app; GRANT USAGE ON SCHEMA app TO PUBLIC;
+    CREATE TABLE app.notes (id int PRIMARY KEY); COMMENT ON TABLE app.notes IS '@behavior +subscribable';
+    GRANT SELECT ON app.notes TO PUBLIC; ALTER TABLE app.notes ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY even ON app.notes USING (id % 2 = 0); INSERT INTO app.notes VALUES (1), (2)`);
+  const service = makePgService({
+    connectionString: `postgres://${login}@/${database}`,
+    superuserConnectionString: `postgres:///${database}`,
+    pgSettingsForIntrospection: { role: 'graphql_member' },
+    schemas: ['app'],
+    pubsub: false,
+  });
+  const server = await startServer({ pgServices: [service] });
+  t.after(() => server.close());
+  await admin.query('CREATE POLICY anything ON postg_realtime.subscriptions USING (true)');
+  const notes = (pgSettings: Record<string, string>) =>
+    connect(t, pgSettings, server.address).run('subscription { notesLive { nodes { rowId } } }');
+
+  assert.deepEqual(await notes({ role: 'graphql_member' }).event(), { nodes: [{ rowId: 2 }] });
+  t.mock.method(console, 'warn', () => undefined);
+  assert.match((await notes({}).error()).message, new RegExp(`${login} is not among`));
+  await admin.query('SELECT postg_realtime.grant_subscriber($1)', [login]);
+  assert.deepEqual(await notes({}).event(), { nodes: [{ rowId: 2 }] });
+});
+
 test("the device's options come from the preset and the pool", () => {
   const service = (options: object): Service =>
     ({ name: 'main', adaptorSettings: { pool: { options } } }) as Service;
@@ -68,6 +102,7 @@ test("the device's options come from the preset and the pool", () => {
     poll_interval_ms: 9,
     read_chunk_size: 7,
     subscribable_roles: ['r'],
+    allow_where_sql: true,
   });
   assert.throws(
     () => deviceOptions(service({ ssl: true }), preset),

@@ -13,6 +13,7 @@ import WebSocket from 'ws';
 
 import { serve, type Server } from '../server/serve.ts';
 import { PgRealtimePlugin } from '../src/index.ts';
+import { conditionPlugins } from './condition-plugins.ts';
 
 const PATIENCE_MS = 30_000;
 
@@ -34,7 +35,7 @@ await install({ dsn: `dbname=${database}` });
 export const sql = new pg.Pool({ database });
 await sql.query(await readFile(new URL('schema.sql', import.meta.url), 'utf8'));
 
-/** What other plugins do to a schema: set behaviors, add conditions and wrap plans. */
+/** What other plugins do to a schema: set behaviors and wrap plans. */
 const NeighbourPlugin: GraphileConfig.Plugin = {
   name: 'NeighbourPlugin',
   schema: {
@@ -45,10 +46,6 @@ const NeighbourPlugin: GraphileConfig.Plugin = {
       },
     },
     hooks: {
-      GraphQLInputObjectType_fields: (fields, { graphql }, { Self }) =>
-        Self.name === 'ContactCondition'
-          ? { ...fields, search: { type: graphql.GraphQLString } }
-          : fields,
       GraphQLObjectType_fields_field: (field, { grafast }, { Self, scope }) =>
         Self.name === 'OrderLine' && scope.fieldName === 'note'
           ? { ...field, plan: () => grafast.constant('masked') }
@@ -75,6 +72,7 @@ export function startServer(overrides: GraphileConfig.Preset = {}): Promise<Serv
 }
 
 export const server = await startServer({
+  plugins: [PgRealtimePlugin, NeighbourPlugin, ...conditionPlugins],
   subscriptions: { deviceId: 'tests', pollIntervalMs: 5, subscribableRoles: ['graphql_member'] },
   pgRealtime: { readChunkSize: 50 },
 });
