@@ -57,6 +57,7 @@ int32_t Guard(pgrt_error** error, std::initializer_list<Required> arguments, Bod
 // For accessors: what `read` returns, or else null or zero if `handle` is null or `read` throws.
 template <typename Read>
 auto Access(const void* handle, Read read) noexcept {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): to C, zero means none.
   decltype(read()) result{};
   if (handle == nullptr) return result;
   Guard(nullptr, {}, [&] {

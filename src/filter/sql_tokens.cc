@@ -24,10 +24,9 @@ size_t LengthWhile(std::string_view sql, bool (*belongs)(char)) {
 
 size_t QuotedLength(std::string_view sql, size_t opening, bool has_escapes) {
   for (size_t at = opening + 1; at < sql.size(); ++at) {
-    if (has_escapes && sql[at] == '\\')
-      ++at;
-    else if (sql[at] == sql[opening] && (++at == sql.size() || sql[at] != sql[opening]))
-      return at;
+    const bool is_quote = sql[at] == sql[opening];
+    if (is_quote && !sql.substr(at + 1).starts_with(sql[opening])) return at + 1;
+    if (is_quote || (has_escapes && sql[at] == '\\')) ++at;
   }
   return kUnended;
 }

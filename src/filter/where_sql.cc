@@ -102,16 +102,17 @@ absl::Status WhereSql::ExplainRefusal(const absl::Status& cause) const {
 }
 
 void WhereSql::SetTypes(const std::vector<std::string>& types) {
-  const char* copied = text_.data();
+  std::string_view rest = text_;
   const absl::StatusOr<std::vector<SqlToken>> tokens = SplitSql(text_);
   for (const SqlToken& token : *tokens) {
     if (token.kind != SqlToken::Kind::kParameter) continue;
     const size_t number = ParameterNumber(token);
-    Append(typed_text_, std::string_view(copied, token.text.data()), "(pgrt_params[", number,
-           "]::", types.at(number - 1), ")");
-    copied = token.text.data() + token.text.size();
+    const auto begin = static_cast<size_t>(token.text.data() - rest.data());
+    Append(typed_text_, rest.substr(0, begin), "(pgrt_params[", number, "]::", types.at(number - 1),
+           ")");
+    rest.remove_prefix(begin + token.text.size());
   }
-  typed_text_ += copied;
+  typed_text_ += rest;
 }
 
 std::string WhereSql::TestSql(std::string_view row, std::string_view params) const {
