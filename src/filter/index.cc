@@ -114,6 +114,17 @@ void Index::Remove(Entry& entry) {
   }
 }
 
+size_t Index::CountAlike(const Filter& filter) const {
+  size_t most = 0;
+  for (const IndexKey& key : KeysOf(filter)) {
+    const auto probe = probes_.find(key.first);
+    if (probe == probes_.end()) continue;
+    const auto bucket = probe->second.find(key.second);
+    if (bucket != probe->second.end()) most = std::max(most, bucket->second.size());
+  }
+  return most;
+}
+
 void Index::Lookup::Find(std::vector<const Bucket*>& found) const {
   if (!hash) {
     for (const auto& bucket : *buckets) found.push_back(&bucket.second);
@@ -158,6 +169,7 @@ void Index::Prober::AddLookups(const Image& image, std::vector<Lookup>& lookups)
     uint64_t hash = 0;
     for (const uint32_t part : *probe.parts) hash = MixHash(hash, parts_[part].hash);
     lookup.hash = hash;
+    probe.buckets->prefetch(hash);
   }
 }
 

@@ -48,6 +48,8 @@ class Index {
   bool empty() const { return probes_.empty(); }
   void Add(Entry& entry);
   void Remove(Entry& entry);
+  // The most filters that would share a bucket with this one.
+  size_t CountAlike(const Filter& filter) const;
 
   using Buckets = absl::flat_hash_map<uint64_t, Bucket>;
 

@@ -15,6 +15,10 @@ class FilterSet {
  public:
   void Add(Entry& entry) { IndexOf(entry).Add(entry); }
   void Remove(Entry& entry) { IndexOf(entry).Remove(entry); }
+  // How many are tried in this process on the same changes as that filter would be.
+  size_t CountAlike(const Filter& filter) const {
+    return filter.shape->IsJoined() ? 0 : indexed_.CountAlike(filter);
+  }
 
  private:
   friend class Matcher;

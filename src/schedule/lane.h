@@ -13,14 +13,15 @@
 namespace pgrt::internal {
 
 // Only lanes of one kind share pages. Filters that must be tried on every change are kept apart, so
-// that their cost does not delay those that the index finds. So are feeds with marks, which wait
-// for other tables.
+// that their cost does not delay those that the index finds. So is the overflow of very many that
+// the index cannot tell apart, and so are feeds with marks, which wait for other tables.
 struct LaneKind {
   auto operator<=>(const LaneKind&) const = default;
 
   int32_t table = 0;
   bool indexed = false;
   bool marks = false;
+  bool overflow = false;
 };
 
 // The `mark` that is due to a member who has been sent something since its last one.

@@ -14,6 +14,8 @@ constexpr int64_t kPagesBeforeSplit = 4;
 constexpr size_t kMostLanesForSplit = 8;
 // Moving more members than this takes longer than reading a page twice.
 constexpr size_t kFewMembers = 1000;
+// Filters that one change has to be tried on, before further ones count as overflow.
+constexpr size_t kMostAlike = 128;
 
 bool IsFurtherBehind(const Member* a, const Member* b) {
   return a->skip_through()->Precedes(*b->skip_through());
@@ -82,9 +84,13 @@ void Lanes::Place(std::vector<Member*> members) {
   for (Member* member : members) {
     const Filter& filter = roster_[*member].filter;
     const Table& table = *filter.shape->table;
-    const LaneKind kind{table.id, IsIndexed(filter), roster_[*member].marks};
+    LaneKind kind{table.id, IsIndexed(filter), roster_[*member].marks};
     const PositionRef position = member->skip_through();
     Lane* lane = Find(kind, *position);
+    if (lane != nullptr && lane->audience.filters().CountAlike(filter) >= kMostAlike) {
+      kind.overflow = true;
+      lane = Find(kind, *position);
+    }
     if (lane == nullptr && position->Covers(*live_)) {
       Attach(*(lane = &Open(kind, table.name, live_)));
     } else if (lane == nullptr) {

@@ -39,6 +39,27 @@ TEST_CASE_FIXTURE(ConditionStage, "ranges cost no query, and patterns one for ma
   CHECK(device->statistics().condition_queries <= most_queries);
 }
 
+TEST_CASE_FIXTURE(ConditionStage,
+                  "a tenant's change overtakes another's, which very many must try") {
+  constexpr int kCount = 1500;
+  Open();
+  const Feeds crowd = SubscribeEach(kCount, R"({"org": 1, "body": {"_like": "%<$0>%"}})");
+  Feed& other = consumer->Subscribe({.table = "note", .condition = R"({"org": 2})"});
+  db.Run(absl::Substitute(R"(
+    INSERT INTO note SELECT n, 1, '<' || $0 - 500 + n || '>' FROM generate_series(1, 500) n;
+    INSERT INTO note VALUES (501, 2, ''))",
+                          kCount));
+  bool overtook = false;
+  other.accept = [&](const Batch&) {
+    overtook = crowd.back()->changes.empty();
+    return true;
+  };
+  RequireNotes({&other}, 501, 501);
+  RequireNotes({crowd.back()}, 500, 500);
+  CHECK(overtook);
+  CHECK(TotalChanges(crowd) == 500);
+}
+
 TEST_CASE_FIXTURE(ConditionStage, "a wide row is searched by Postgres, while others are served" *
                                       doctest::test_suite("concurrent")) {
   const char* condition = nullptr;
