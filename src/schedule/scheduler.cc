@@ -92,6 +92,8 @@ Clock::time_point Scheduler::Turn() {
   if (Clock::now() >= retry_at_) NoteOutcome(Read());
 
   std::vector<Lane*> lanes = LanesWithWork();
+  // So that the next pages are read while these are matched.
+  catch_up_.Dispatch(lanes);
   marker_.BeginRound();
   Clock::time_point next_turn =
       pump_.Turn(lanes, std::max<Clock::duration>(kShortestMatchingTurn, live_.last_took()));
