@@ -21,6 +21,8 @@ void Prefetch(Object* object) {
     __builtin_prefetch(bytes + offset, kForWriting);
   }
   __builtin_prefetch(bytes + sizeof(Object) - 1, kForWriting);
+  // GCC drops calls to a function that does nothing but prefetch, unless this gives it an effect.
+  asm volatile("");
 }
 
 }  // namespace pgrt::internal

@@ -119,6 +119,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // none now. It then follows `cursor`, which may be null, and must not be ahead of `position`.
   bool SendResult(Member& member, std::span<const PayloadRef> batches, const PositionRef& position,
                   const Cursor* cursor);
+  // Wakes the consumer, which `SendResult` leaves to this unless it fills the queue.
+  void AnnounceResults();
   // Requires that the member has been sent all up to the position of the mark, and no more. False
   // if it can take none now.
   bool SendMark(Member& member, PayloadRef mark);

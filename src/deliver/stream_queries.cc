@@ -62,8 +62,13 @@ bool Stream::SendResult(Member& member, std::span<const PayloadRef> batches,
   state.ledger.NoteServedAgain();
   state.cursor = cursor;
   if (!holdups_.empty() && state.ledger.rejections() == 0) holdups_.erase(&member);
-  if (!batches.empty()) Announce();
+  if (queue_.full()) Announce();
   return true;
+}
+
+void Stream::AnnounceResults() {
+  const Lock lock(mutex_);
+  if (queue_.size() > 0) Announce();
 }
 
 bool Stream::SendMark(Member& member, PayloadRef mark) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/prefetch.h"
 #include "catalog/table.h"
 #include "filter/where_sql.h"
 #include "pgrt/spec.h"
@@ -109,7 +110,10 @@ class Operands {
   // Requires the slot's texts to be sorted.
   bool Contains(uint32_t slot, std::string_view text) const;
 
-  void Prefetch() const { __builtin_prefetch(words_.get()); }
+  void Prefetch() const {
+    using Beginning = const uint32_t[8];
+    internal::Prefetch(reinterpret_cast<Beginning*>(words_.get()));
+  }
 
   // Equal for equal operands.
   std::string_view bytes() const {

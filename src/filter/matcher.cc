@@ -110,9 +110,14 @@ std::vector<size_t> Matcher::FindBuckets(const FilterSet& filters, std::span<con
     ends[event] = buckets_.size();
     if (buckets_.size() > kMaxHits) ends.resize(event + 1);
   }
-  for (const Index::Bucket* bucket : buckets_) Prefetch(bucket->front());
-  for (const Index::Bucket* bucket : buckets_) Prefetch(bucket->front()->filter);
-  for (const Index::Bucket* bucket : buckets_) bucket->front()->filter->operands.Prefetch();
+  const auto for_first_entries = [this](const auto& fetch) {
+    for (const Index::Bucket* bucket : buckets_) {
+      std::for_each_n(bucket->begin(), std::min(bucket->size(), kPrefetchDistance), fetch);
+    }
+  };
+  for_first_entries([](Entry* entry) { Prefetch(entry); });
+  for_first_entries([](const Entry* entry) { Prefetch(entry->filter); });
+  for_first_entries([](const Entry* entry) { entry->filter->operands.Prefetch(); });
   return ends;
 }
 

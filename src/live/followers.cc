@@ -152,6 +152,7 @@ void Followers::Serve(Follower& follower, const Moment& moment) {
                                    current ? &cursor_ : nullptr)) {
       return Block(follower);
     }
+    if (has_news) NoteSent(member.stream);
     if (current && !std::exchange(follower.on_cursor, true)) ++on_cursor_;
   }
   // `ready` is as good as a mark.
@@ -173,6 +174,21 @@ std::vector<PayloadRef> Followers::BatchesFromScratch(const Follower& follower,
   return batches;
 }
 
+void Followers::NoteSent(const std::shared_ptr<Stream>& stream) {
+  // Waking a consumer costs more than working out a result.
+  constexpr size_t kResultsPerWaking = 128;
+  if (to_wake_ != stream) {
+    WakeConsumer();
+    to_wake_ = stream;
+  }
+  if (++unannounced_ == kResultsPerWaking) WakeConsumer();
+}
+
+void Followers::WakeConsumer() {
+  unannounced_ = 0;
+  if (to_wake_) std::exchange(to_wake_, nullptr)->AnnounceResults();
+}
+
 void Followers::Block(Follower& follower) {
   Member& member = *follower.member;
   LeaveCursor(follower);
@@ -187,6 +203,7 @@ void Followers::Block(Follower& follower) {
 }
 
 void Followers::SendMarks(const PositionRef& position) {
+  WakeConsumer();
   batcher_.ForgetChanges();
   if (to_mark_.empty()) return;
   const PayloadRef mark = MakeSignal(BatchKind::kMark, position);

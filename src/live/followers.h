@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "base/slots.h"
 #include "deliver/stream.h"
 #include "live/query_set.h"
@@ -38,7 +39,9 @@ class Followers {
 
   // Sends a query's rows to its followers. If it is current, they then follow the cursor.
   void Publish(LiveQuery& query, const Moment& moment);
-  // Call after all that is published at one position. Sends the marks that are owed.
+  // Until this is called, a consumer may sleep through the last few results that it was sent.
+  void WakeConsumer();
+  // Call after all that is published at one position. Does that, and sends the marks that are owed.
   void SendMarks(const PositionRef& position);
   // Call when all current queries are those of `moment`, and those that changed are published.
   void Advance(const Moment& moment);
@@ -56,6 +59,12 @@ class Followers {
   // Why the cursor does not move. Null once it does again.
   void SetOutage(const HoldupRef& holdup);
   size_t behind() const { return size_ - on_cursor_; }
+
+  // Each begins to fetch what the next one reads, and the last what `Publish` reads.
+  void PrefetchSeat(const LiveQuery& query) const { Prefetch(&seats_[query.followers.front()]); }
+  void PrefetchMember(const LiveQuery& query) const {
+    Prefetch(seats_[query.followers.front()].member);
+  }
 
  private:
   struct Follower {
@@ -89,6 +98,7 @@ class Followers {
   void LeaveCursor(Follower& follower);
   void Serve(Follower& follower, const Moment& moment);
   std::vector<PayloadRef> BatchesFromScratch(const Follower& follower, const PositionRef& position);
+  void NoteSent(const std::shared_ptr<Stream>& stream);
   void Block(Follower& follower);
   void Release(uint32_t seat, Follower::Wait wait);
 
@@ -101,6 +111,9 @@ class Followers {
   bool closing_ = false;
   size_t size_ = 0;
   size_t on_cursor_ = 0;
+  // The stream whose consumer has yet to be woken, and for how many results.
+  std::shared_ptr<Stream> to_wake_;
+  size_t unannounced_ = 0;
   // A seat in these lists may have been left, or taken by another follower, meanwhile.
   std::vector<uint32_t> due_;
   std::vector<uint32_t> to_mark_;

@@ -1,27 +1,14 @@
 #include "live/inquiry.h"
 
 #include <algorithm>
-#include <map>
 
 #include "absl/hash/hash.h"
-#include "base/inbox.h"
 
 namespace pgrt::internal {
 namespace {
 
 // Fewer are not worth another connection.
 constexpr size_t kRequestsForOneJob = 32;
-
-struct InquiryPart {
-  std::shared_ptr<Selection> selection = std::make_shared<Selection>();
-  // Of each of its requests, in the whole.
-  std::vector<size_t> places = {};
-};
-
-struct PartAnswer {
-  const InquiryPart* part;
-  absl::StatusOr<Selection::Outcome> outcome;
-};
 
 }  // namespace
 
@@ -31,34 +18,34 @@ size_t Inquiry::Add(const LiveQuery& query, const std::string& sql, std::string 
   return requests_.size() - 1;
 }
 
-void Inquiry::Run(Pool& pool, size_t most_jobs, const Selection::Terms& terms,
-                  Clock::time_point deadline) {
+void Inquiry::Send(Pool& pool, size_t most_jobs, const Selection::Terms& terms) {
   const size_t jobs = std::clamp<size_t>(requests_.size() / kRequestsForOneJob, 1, most_jobs);
-  std::map<std::pair<SettingNames, size_t>, InquiryPart> parts;
   for (size_t place = 0; place < requests_.size(); ++place) {
     Request& request = requests_[place];
     const ViewerRef& viewer = request.query->viewer;
-    InquiryPart& part =
-        parts[{viewer->identity.setting_names(), absl::HashOf(viewer.get()) % jobs}];
+    Part& part = parts_[{viewer->identity.setting_names(), absl::HashOf(viewer.get()) % jobs}];
     part.selection->Add(request.query->plan, *request.sql, viewer, std::move(request.text));
     part.places.push_back(place);
   }
-
-  // A job that is late may outlive this call.
-  const auto inbox = std::make_shared<Inbox<PartAnswer>>();
-  for (const auto& entry : parts) {
-    const InquiryPart* const part = &entry.second;
+  for (const auto& entry : parts_) {
+    const Part* const part = &entry.second;
     Pool::Terms turn = {.owner = reinterpret_cast<uintptr_t>(&pool), .settings = entry.first.first};
-    pool.Submit({std::move(turn),
-                 [inbox, part, selection = part->selection, terms](Session& session) {
-                   if (!inbox->closed())
-                     inbox->Post({part, selection->Run(session.connection(), terms)});
-                 },
-                 [inbox, part](const absl::Status& cause) { inbox->Post({part, cause}); }});
+    pool.Submit(
+        {std::move(turn),
+         [inbox = inbox_, part, selection = part->selection, terms](Session& session) {
+           if (inbox->closed()) return;
+           inbox->Post({part, selection->Run(session.connection(), terms)});
+         },
+         [inbox = inbox_, part](const absl::Status& cause) { inbox->Post({part, cause}); }});
   }
-  for (size_t left = parts.size(); left > 0 && Clock::now() < deadline;) {
-    for (PartAnswer& answer : inbox->Take(deadline)) {
-      --left;
+}
+
+void Inquiry::Await(Clock::time_point deadline) {
+  for (size_t left = parts_.size(); left > 0;) {
+    std::vector<PartAnswer> arrived = inbox_->Take(deadline);
+    if (arrived.empty() && Clock::now() >= deadline) break;
+    left -= arrived.size();
+    for (PartAnswer& answer : arrived) {
       if (!answer.outcome.ok()) continue;
       pages_.push_back(answer.outcome->page);
       for (size_t i = 0; i < answer.part->places.size(); ++i) {
@@ -66,7 +53,7 @@ void Inquiry::Run(Pool& pool, size_t most_jobs, const Selection::Terms& terms,
       }
     }
   }
-  inbox->Close();
+  inbox_->Close();
 }
 
 }  // namespace pgrt::internal

@@ -68,6 +68,8 @@ struct LiveQuery {
 
   // Its place in its set.
   uint32_t number = 0;
+  // For `Triage`: the place of its latest task.
+  uint32_t task = 0;
   State state = State::kStale;
   Speed speed = Speed::kQuick;
   // A round has waited too long even for a lookup, so none is to wait for it again.

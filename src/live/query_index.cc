@@ -75,7 +75,7 @@ std::vector<int32_t> QueryIndex::tables() const {
   return ids;
 }
 
-bool QueryIndex::Match(int32_t table, const Page& changes, OnTouch touched) {
+bool QueryIndex::Match(int32_t table, const Page& changes, OnHits found) {
   const Watched& watched = tables_.at(table);
   // One turn of the matcher costs about as much as running this many queries.
   constexpr size_t kQueriesPerTurn = 100;
@@ -84,9 +84,7 @@ bool QueryIndex::Match(int32_t table, const Page& changes, OnTouch touched) {
     if (turns_left-- == 0) return false;
     Matches matches;
     matcher_.Match(watched.filters, changes, next, matches);
-    for (const Hit& hit : matches.hits) {
-      touched(hit.entry->number, hit.entry, {0, &changes.events[hit.event], hit.before, hit.after});
-    }
+    found(matches.hits);
     next = matches.end;
   }
   return true;

@@ -2,6 +2,7 @@
 #define PGRT_LIVE_QUERY_INDEX_H_
 
 #include <map>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -27,10 +28,10 @@ class QueryIndex {
   bool Watches(int32_t table) const { return tables_.contains(table); }
   bool HasPrimaryKey(int32_t table) const { return tables_.at(table).keyed_nodes > 0; }
 
-  // `touched` gets a query's number and one of its entries, with a touch whose node is not filled
-  // in. False if it gave up, because running all the table's queries again would cost less.
-  using OnTouch = absl::FunctionRef<void(uint32_t query, const Entry* entry, const Touch& touch)>;
-  bool Match(int32_t table, const Page& changes, OnTouch touched);
+  // `found` gets the hits, some at a time. An entry's number is that of its query. False if it gave
+  // up, because running all the table's queries again would cost less.
+  using OnHits = absl::FunctionRef<void(std::span<const Hit> hits)>;
+  bool Match(int32_t table, const Page& changes, OnHits found);
 
   // `linked` gets a query's number, and a node of it to which a held row joins the change.
   using OnLink = absl::FunctionRef<void(uint32_t query, size_t node, const Event& change)>;

@@ -17,6 +17,9 @@ constexpr int64_t kMostBytesInPass = 4 << 20;
 constexpr size_t kMostRefreshesOfOnePlan = 32;
 constexpr size_t kMostRefreshesInPass = 128;
 constexpr size_t kMostProbesOfOneQuery = 64;
+// With so many tasks, those that seldom need the server are decided while it works for the others.
+// With fewer, that would not repay the further pass that it may take.
+constexpr size_t kTasksWorthOverlapping = 256;
 
 std::vector<std::string> PrimaryKeyValues(const Table& table, const Image& row) {
   std::vector<std::string> values;
@@ -31,22 +34,55 @@ std::vector<std::string> PrimaryKeyValues(const Table& table, const Image& row) 
 }  // namespace
 
 void Round::Run(std::vector<Task> tasks) {
-  std::list<Job> jobs;
-  for (Task& task : tasks) jobs.push_back({std::move(task)});
-  while (!jobs.empty()) {
+  std::vector<Task*> first;
+  std::vector<Task*> meanwhile;
+  for (Task& task : tasks) {
+    const bool seldom_asks = !task.refresh && task.query->plan->level == Level::kInProcess;
+    (seldom_asks && tasks.size() >= kTasksWorthOverlapping ? meanwhile : first).push_back(&task);
+  }
+  std::list<Job> jobs = Begin(first);
+  while (!jobs.empty() || !meanwhile.empty()) {
     Pass pass;
-    jobs.remove_if([&](Job& job) { return !job.task.refresh && Revise(job, pass); });
+    jobs.remove_if([&](Job& job) { return !job.task.refresh && AskToRevise(job, pass); });
     for (const Job& job : jobs) {
       if (job.task.refresh) ++pass.refreshes_wanted[job.query().plan.get()];
     }
     jobs.remove_if([&](Job& job) { return job.task.refresh && AskForResult(job, pass); });
-    if (jobs.empty()) return;
-    Inquire(pass);
+    if (!jobs.empty()) Send(pass);
+    std::list<Job> undecided = Begin(std::exchange(meanwhile, {}));
+    if (!jobs.empty()) Await(pass);
     jobs.remove_if([&](Job& job) { return TakeAnswers(job, pass.inquiry.answers()); });
+    jobs.splice(jobs.end(), undecided);
   }
 }
 
-bool Round::Revise(Job& job, Pass& pass) {
+std::list<Round::Job> Round::Begin(std::span<Task* const> tasks) {
+  std::list<Job> jobs;
+  for (; !tasks.empty(); tasks = tasks.subspan(1)) {
+    PrefetchAhead(tasks);
+    Job job{std::move(*tasks.front())};
+    if (job.task.refresh || !Revise(job)) jobs.push_back(std::move(job));
+  }
+  return jobs;
+}
+
+// A query leads to what it holds, that to its list, and the list to the rows. Each step is taken
+// one task later than the step before.
+void Round::PrefetchAhead(std::span<Task* const> tasks) const {
+  constexpr size_t kFirstRows = 32;
+  if (tasks.size() <= 4) return;
+  const auto query = [&](size_t ahead) -> const LiveQuery& { return *tasks[ahead]->query; };
+  Prefetch(&query(4));
+  Prefetch(query(3).held.get());
+  parts_.followers.PrefetchSeat(query(3));
+  const std::vector<RowRef>& list = query(2).held->rows;
+  for (size_t row = 0; row < std::min(list.size(), kFirstRows); row += 8) Prefetch(&list[row]);
+  parts_.followers.PrefetchMember(query(2));
+  const std::span<const RowRef> rows = query(1).held->rows;
+  for (const RowRef& row : rows.first(std::min(rows.size(), kFirstRows))) row.Prefetch();
+}
+
+bool Round::Revise(Job& job) {
   LiveQuery& query = job.query();
   const Plan& plan = *query.plan;
   if (job.task.touches.empty()) {
@@ -58,11 +94,15 @@ bool Round::Revise(Job& job, Pass& pass) {
       versions_);
   for (const Touch& touch : job.task.touches) revision.Add(touch);
 
-  if (!revision.needs_refresh() && revision.lookups().empty()) {
-    const bool is_over = FinishRevision(job);
-    if (is_over) ++parts_.context.monitor().live_decisions;
-    return is_over;
-  }
+  if (revision.needs_refresh() || !revision.lookups().empty()) return false;
+  const bool is_over = FinishRevision(job);
+  if (is_over) ++parts_.context.monitor().live_decisions;
+  return is_over;
+}
+
+bool Round::AskToRevise(Job& job, Pass& pass) {
+  LiveQuery& query = job.query();
+  const Revision& revision = *job.revision;
   const size_t unjudged = revision.unjudged().size();
   if (query.lookups_are_slow) {
     LeaveBehind(query);
@@ -121,16 +161,20 @@ bool Round::AskForResult(Job& job, Pass& pass) {
   return false;
 }
 
-void Round::Inquire(Pass& pass) {
+void Round::Send(Pass& pass) {
   const absl::StatusOr<std::string> snapshot = parts_.reader.ExportSnapshot();
   if (!snapshot.ok()) return;
   const DeviceOptions& options = parts_.context.options;
-  pass.inquiry.Run(parts_.pool, static_cast<size_t>(std::max<int64_t>(options.pool_size / 2, 1)),
-                   {*snapshot, budget_, kLastStatementTimeout,
-                    std::min(kMostBytesInPass, options.max_live_bytes)},
-                   Clock::now() + budget_ + kLastStatementTimeout + kPatienceWithPool +
-                       2 * parts_.reader.round_trip());
+  pass.deadline = Clock::now() + budget_ + kLastStatementTimeout + kPatienceWithPool +
+                  2 * parts_.reader.round_trip();
+  pass.inquiry.Send(parts_.pool, static_cast<size_t>(std::max<int64_t>(options.pool_size / 2, 1)),
+                    {*snapshot, budget_, kLastStatementTimeout,
+                     std::min(kMostBytesInPass, options.max_live_bytes)});
+}
 
+void Round::Await(Pass& pass) {
+  parts_.followers.WakeConsumer();
+  pass.inquiry.Await(pass.deadline);
   const std::span<const Selected> answers = pass.inquiry.answers();
   pass.concerns.Learn(answers, *end_.position, parts_.queries.visibilities());
   parts_.queries.visibilities().TrustConcerns();
@@ -171,7 +215,7 @@ bool Round::TakeAnswers(Job& job, std::span<const Selected> answers) {
   for (const size_t place : asked) {
     if (!parts_.intake.CheckLocks(query, answers[place])) return true;
   }
-  if (job.stage == Job::Stage::kProbing) return false;
+  if (job.stage == Job::Stage::kProbing) return Revise(job);
   auto place = asked.begin();
   for (const RowLookup& lookup : job.revision->lookups()) {
     job.revision->Answer(lookup, answers[*place++].rows);

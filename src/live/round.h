@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "live/concern_requests.h"
@@ -60,17 +61,24 @@ class Round {
     std::map<std::pair<std::shared_ptr<Visibility>, std::string>, size_t> probes;
     size_t refreshes = 0;
     std::map<const Plan*, size_t> refreshes_wanted;
+    Clock::time_point deadline;
   };
 
+  // Decides those that it can at once, and returns jobs for the rest.
+  std::list<Job> Begin(std::span<Task* const> tasks);
+  void PrefetchAhead(std::span<Task* const> tasks) const;
+
   // These return whether the job is over.
-  bool Revise(Job& job, Pass& pass);
+  bool Revise(Job& job);
+  bool AskToRevise(Job& job, Pass& pass);
   bool AskForResult(Job& job, Pass& pass);
   bool TakeAnswers(Job& job, std::span<const Selected> answers);
   bool FinishRevision(Job& job);
 
   void AskForVerdicts(Job& job, Pass& pass) const;
   void AskForRows(Job& job, Pass& pass) const;
-  void Inquire(Pass& pass);
+  void Send(Pass& pass);
+  void Await(Pass& pass);
   // Notes what the answers say about the query's speed. False if any is missing.
   bool AreAnswered(const Job& job, std::span<const Selected> answers);
   void Publish(LiveQuery& query);

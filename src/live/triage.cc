@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/prefetch.h"
 #include "query/net_changes.h"
 
 namespace pgrt::internal {
@@ -52,9 +53,10 @@ Triage::Triage(QuerySet& queries, const RecentChanges& recent, const RecentWindo
 }
 
 Task& Triage::TaskOf(const LiveQueryRef& query) {
-  const auto place = place_of_.try_emplace(query->number, tasks_.size());
-  if (place.second) tasks_.push_back({query});
-  return tasks_[place.first->second];
+  if (query->task < tasks_.size() && tasks_[query->task].query == query) return tasks_[query->task];
+  query->task = static_cast<uint32_t>(tasks_.size());
+  tasks_.emplace_back().query = query;
+  return tasks_.back();
 }
 
 void Triage::Spoil(const LiveQueryRef& query) {
@@ -111,13 +113,19 @@ void Triage::FindTouched(int32_t table, const std::vector<Event>& events, const 
     TaskOf(query).touches.push_back(touch);
   };
 
-  const bool finished =
-      index.Match(table, changes, [&](uint32_t number, const Entry* entry, Touch touch) {
-        const LiveQueryRef& query = queries_[number];
-        if (!is_wanted(*query)) return;
-        touch.node = NodeWithEntry(*query, entry);
-        add(query, touch);
-      });
+  const bool finished = index.Match(table, changes, [&](std::span<const Hit> hits) {
+    for (; !hits.empty(); hits = hits.subspan(1)) {
+      if (hits.size() > 2 * kPrefetchDistance) {
+        Prefetch(&queries_[hits[2 * kPrefetchDistance].entry->number]);
+        Prefetch(queries_[hits[kPrefetchDistance].entry->number].get());
+      }
+      const Hit& hit = hits.front();
+      const LiveQueryRef& query = queries_[hit.entry->number];
+      if (!is_wanted(*query)) continue;
+      add(query,
+          {NodeWithEntry(*query, hit.entry), &changes.events[hit.event], hit.before, hit.after});
+    }
+  });
   if (!finished) return SpoilQueriesOn(table);
 
   index.FollowLinks(table, changes, [&](uint32_t number, size_t node, const Event& change) {

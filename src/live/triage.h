@@ -15,7 +15,7 @@ struct Task {
   LiveQueryRef query;
   // Whether it has to be run whole. If not, these are the changes that may alter it.
   bool refresh = false;
-  std::vector<Touch> touches = {};
+  absl::InlinedVector<Touch, 2> touches = {};
 };
 
 // Works out the tasks of one window: for the current queries that it touches, and for all that are
@@ -41,8 +41,6 @@ class Triage {
   QuerySet& queries_;
   const PositionRef end_;
   std::vector<Task> tasks_;
-  // By the query's number.
-  absl::flat_hash_map<uint32_t, size_t> place_of_;
   std::deque<Page> net_changes_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/json.h"
@@ -181,7 +182,7 @@ PageRef PageParser::Parse(std::vector<Event> events) {
   }
 
   // Where each image's values begin. Pointers can be taken only once all are stored.
-  std::vector<std::pair<Image*, size_t>> firsts;
+  absl::InlinedVector<std::pair<Image*, size_t>, 8> firsts;
   firsts.reserve(page->events.size());
   ExtraReader extras(*page);
   for (Event& event : page->events) {

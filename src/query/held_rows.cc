@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/container/inlined_vector.h"
 #include "base/status.h"
 
 namespace pgrt::internal {
@@ -66,13 +67,18 @@ std::optional<HeldRows> ApplyPatch(const Plan& plan, const HeldRows& held, const
     comparable = comparable && order.has_value();
     return order.value_or(0) < 0;
   };
-  // Unlike a sort, a tree stays within bounds if the comparison turns out not to be an order.
-  std::multiset<RowRef, decltype(precedes)> arriving(precedes);
+  absl::InlinedVector<RowRef, 1> arriving;
   for (const auto& entry : patch) {
     // All rows up to the last one held are known, and none after it.
     if (entry.second && (held.complete || !precedes(held.rows.back(), entry.second))) {
-      arriving.insert(entry.second);
+      arriving.push_back(entry.second);
     }
+  }
+  if (arriving.size() > 1) {
+    // Unlike a sort, a tree stays within bounds if the comparison turns out not to be an order.
+    const std::multiset<RowRef, decltype(precedes)> tree(arriving.begin(), arriving.end(),
+                                                         precedes);
+    arriving.assign(tree.begin(), tree.end());
   }
   std::vector<RowRef> rows;
   rows.reserve(held.rows.size() + arriving.size());
@@ -86,7 +92,10 @@ std::optional<HeldRows> ApplyPatch(const Plan& plan, const HeldRows& held, const
     }
   };
   for (const RowRef& row : arriving) {
-    keep_until(std::lower_bound(next, held.rows.end(), row, precedes));
+    // In a list of the newest, rows mostly arrive at the top.
+    if (next != held.rows.end() && precedes(*next, row)) {
+      keep_until(std::lower_bound(next + 1, held.rows.end(), row, precedes));
+    }
     rows.push_back(row);
   }
   keep_until(held.rows.end());

@@ -19,8 +19,8 @@ class ResultBatcher {
 
   // Neither gives any batch if there is nothing to say.
   std::vector<PayloadRef> Initial(const Plan& plan, std::span<const RowRef> rows);
-  // Only the last has `position`, as the others end midway. Equal differences share their batches.
-  // The result lasts until the next call.
+  // Only the last has `position`, as the others end midway. Equal differences tend to share their
+  // batches. The result lasts until the next call.
   std::span<const PayloadRef> Changes(const PlanRef& plan, const HeldRowsRef& from,
                                       const HeldRowsRef& to, const PositionRef& position);
   // Call before `Changes` is given another position.

@@ -94,7 +94,7 @@ size_t RowStore::Stored::bytes() const {
 RowRef RowStore::Add(Row row) {
   auto found = rows_.find(row);
   if (found == rows_.end()) {
-    found = rows_.insert(std::make_unique<Stored>(Stored{std::move(row), this})).first;
+    found = rows_.insert(std::make_unique<Stored>(Stored{0, std::move(row), this})).first;
     bytes_ += (*found)->bytes();
   }
   return RowRef(found->get());

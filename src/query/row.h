@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/prefetch.h"
 #include "log/page.h"
 #include "query/plan.h"
 
@@ -63,9 +64,10 @@ class RowStore {
   struct Stored {
     size_t bytes() const;
 
+    // Near the row's key, as those two are used most.
+    size_t references;
     Row row;
     RowStore* store;
-    size_t references = 0;
   };
   struct ByRow {
     using is_transparent = void;
@@ -107,6 +109,11 @@ class RowRef {
   explicit operator bool() const { return stored_ != nullptr; }
   const Row& operator*() const { return stored_->row; }
   const Row* operator->() const { return &stored_->row; }
+  // Begins to fetch what copying it and comparing its key will read.
+  void Prefetch() const {
+    internal::Prefetch(&stored_->references);
+    internal::Prefetch(&std::as_const(stored_->row.key));
+  }
 
  private:
   friend class RowStore;
