@@ -1,8 +1,8 @@
 #ifndef PGRT_BASE_SLOTS_H_
 #define PGRT_BASE_SLOTS_H_
 
+#include <array>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <vector>
 
@@ -16,8 +16,8 @@ class Slots {
   // The number of a value that is as if newly constructed.
   uint32_t Take() {
     if (free_.empty()) {
-      values_.emplace_back();
-      return static_cast<uint32_t>(values_.size() - 1);
+      if (limit_ % kPerBlock == 0) blocks_.push_back(std::make_unique<Block>());
+      return limit_++;
     }
     const uint32_t slot = free_.back();
     free_.pop_back();
@@ -25,18 +25,25 @@ class Slots {
   }
 
   void Free(uint32_t slot) {
-    std::destroy_at(&values_[slot]);
-    std::construct_at(&values_[slot]);
+    std::destroy_at(&(*this)[slot]);
+    std::construct_at(&(*this)[slot]);
     free_.push_back(slot);
   }
 
-  Value& operator[](uint32_t slot) { return values_[slot]; }
-  const Value& operator[](uint32_t slot) const { return values_[slot]; }
+  Value& operator[](uint32_t slot) { return (*blocks_[slot / kPerBlock])[slot % kPerBlock]; }
+  const Value& operator[](uint32_t slot) const {
+    return (*blocks_[slot / kPerBlock])[slot % kPerBlock];
+  }
   // Above every number that was ever taken.
-  uint32_t limit() const { return static_cast<uint32_t>(values_.size()); }
+  uint32_t limit() const { return limit_; }
 
  private:
-  std::deque<Value> values_;
+  // A deque's blocks are so small that their table misses the cache.
+  static constexpr uint32_t kPerBlock = 64;
+  using Block = std::array<Value, kPerBlock>;
+
+  std::vector<std::unique_ptr<Block>> blocks_;
+  uint32_t limit_ = 0;
   std::vector<uint32_t> free_;
 };
 

@@ -16,6 +16,8 @@ constexpr int64_t kPostgresEpochMicros = 946'684'800'000'000;
 // The most that a recent window may hold. Everybody waits while it is read.
 constexpr int64_t kMostRecentRows = 1000;
 constexpr int64_t kMostRecentBytes = 1 << 20;
+// However a window's events are spread, one page's scan passes no more ids than this.
+constexpr int64_t kMostStreamedIds = 200'000;
 
 // The record postg_realtime.page_header.
 struct PageHeader {
@@ -80,7 +82,6 @@ std::vector<Statement> ThenFetch(Statement open) {
   return statements;
 }
 
-// The last two results are the header and the events.
 absl::StatusOr<Results> FetchPage(Connection& connection, std::vector<Statement> statements,
                                   Millis patience) {
   Transaction read = Transaction::Read(std::move(statements));
@@ -143,25 +144,47 @@ absl::StatusOr<RecentWindow> LogReader::ParseRecent(std::span<const Result, 2> r
   return window;
 }
 
+std::vector<Statement> LogReader::OpenPage(const Position& from, int32_t table,
+                                           WindowOutline outline) const {
+  const Step* step = from.steps.empty() ? nullptr : &from.steps.front();
+  return ThenFetch(
+      {"SELECT * FROM postg_realtime.open_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+       {device_id_, Param::Integer(holder_), from.base.ToText(),
+        step ? step->snapshot.ToText() : Param(), Param::Integer(table),
+        Param::Integer(step ? step->last_id : 0),
+        outline.last_id != 0 ? Param::Integer(outline.last_id) : Param(),
+        Param::Integer(outline.widest), Param::Integer(page_rows_), Param::Integer(page_bytes_)}});
+}
+
+std::vector<Statement> LogReader::StreamPage(const Position& from, int32_t table,
+                                             WindowOutline outline) const {
+  const Step& step = from.steps.front();
+  const Param target = step.snapshot.ToText();
+  const Param through = Param::Integer(std::min(outline.last_id, step.last_id + kMostStreamedIds));
+  return {
+      {"SELECT postg_realtime.prepare_stream_log()"},
+      {"SET LOCAL lock_timeout = '100ms'"},
+      {.sql = "SELECT * FROM postg_realtime.window_by_id($1, $2, $3, $4, $5) ORDER BY id LIMIT $6",
+       .params = {from.base.ToText(), target, Param::Integer(step.last_id), through,
+                  Cat("{", table, "}"), Param::Integer(page_rows_)},
+       .binary_result = true},
+      {"SELECT * FROM postg_realtime.streamed_page_header($1, $2, $3, $4, $5, $6)",
+       {device_id_, Param::Integer(holder_), target, through, Param::Integer(outline.last_id),
+        Param::Integer(outline.widest)}}};
+}
+
 absl::StatusOr<TablePage> LogReader::ReadPage(Connection& connection, const PositionRef& from,
                                               int32_t table, WindowOutline outline,
                                               Millis patience) const {
-  const Step* step = from->steps.empty() ? nullptr : &from->steps.front();
-  PGRT_ASSIGN_OR_RETURN(
-      const Results results,
-      FetchPage(
-          connection,
-          ThenFetch(
-              {"SELECT * FROM postg_realtime.open_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-               {device_id_, Param::Integer(holder_), from->base.ToText(),
-                step ? step->snapshot.ToText() : Param(), Param::Integer(table),
-                Param::Integer(step ? step->last_id : 0),
-                outline.last_id != 0 ? Param::Integer(outline.last_id) : Param(),
-                Param::Integer(outline.widest), Param::Integer(page_rows_),
-                Param::Integer(page_bytes_)}}),
-          patience));
-  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(results.at(results.size() - 2)));
-  std::vector<Event> events = EventsOf(results.back());
+  const bool streams =
+      outline.last_id != 0 && !from->steps.empty() && outline.widest <= page_bytes_ / page_rows_;
+  PGRT_ASSIGN_OR_RETURN(const Results results, FetchPage(connection,
+                                                         streams ? StreamPage(*from, table, outline)
+                                                                 : OpenPage(*from, table, outline),
+                                                         patience));
+  const auto last = std::span(results).last<2>();
+  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(last[streams ? 1 : 0]));
+  std::vector<Event> events = EventsOf(last[streams ? 0 : 1]);
   // Zero once the window is finished.
   int64_t reached = header.through_id;
   if (header.outline.last_id != 0) {

@@ -84,6 +84,11 @@ class LogReader {
                                      WindowOutline outline, Millis patience) const;
 
  private:
+  // The last two results of each are the page's header and its events, in either order.
+  std::vector<Statement> OpenPage(const Position& from, int32_t table, WindowOutline outline) const;
+  std::vector<Statement> StreamPage(const Position& from, int32_t table,
+                                    WindowOutline outline) const;
+
   const std::string device_id_;
   const int64_t holder_;
   const int64_t page_rows_;

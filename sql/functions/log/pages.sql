@@ -194,6 +194,33 @@ BEGIN
 END
 $$;
 
+-- A cursor stores all that is fetched before it sends any. So where `open_page` has found a window
+-- to walk whose pages cannot be too large, a reader selects the rest from `window_by_id` itself,
+-- between these two calls. The first sets the transaction up for that, as it does for `stream_log`.
+CREATE OR REPLACE FUNCTION postg_realtime.prepare_stream_log() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  SET LOCAL search_path = pg_catalog, pg_temp;
+  SET LOCAL enable_seqscan = off;
+  SET LOCAL enable_bitmapscan = off;
+  SET LOCAL enable_sort = off;
+  SET LOCAL jit = off;
+  SET LOCAL max_parallel_workers_per_gather = 0;
+  SET LOCAL lock_timeout = '2s';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION postg_realtime.streamed_page_header(
+  p_device text, p_holder bigint, p_target pg_snapshot, p_through_id bigint, p_last_id bigint,
+  p_widest bigint
+) RETURNS SETOF postg_realtime.page_header LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  PERFORM require_primary();
+  RETURN QUERY
+  SELECT * FROM make_page_header(p_device, p_holder, p_target, p_through_id, p_last_id, p_widest, NULL);
+END
+$$;
+
 -- Gives a log table the index that `table_window` is made for, if it is empty. Building it on a
 -- full one would hold up writers, so an upgraded table gets it when it is next truncated.
 CREATE OR REPLACE FUNCTION postg_realtime.index_log_table(p_log regclass) RETURNS void

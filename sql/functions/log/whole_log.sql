@@ -116,19 +116,6 @@ BEGIN
 END
 $$;
 
--- Sets the transaction up for `stream_log`, which cannot have settings of its own.
-CREATE OR REPLACE FUNCTION postg_realtime.prepare_stream_log() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  SET LOCAL search_path = pg_catalog, pg_temp;
-  SET LOCAL enable_seqscan = off;
-  SET LOCAL enable_bitmapscan = off;
-  SET LOCAL enable_sort = off;
-  SET LOCAL jit = off;
-  SET LOCAL max_parallel_workers_per_gather = 0;
-  SET LOCAL lock_timeout = '2s';
-END
-$$;
-
 -- Reads the first `p_limit` of a window's events within a range of ids. The result is of no use if
 -- it has a capped image. Being inlined, it sends rows as it finds them, where `read_log` has to
 -- store them. Its locks are taken before its snapshot, so its progress shows any truncation.

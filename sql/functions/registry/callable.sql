@@ -15,7 +15,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, postg_realtime, pg_temp AS 
     access_digest, access_digests, role_digests, describe_table, permanent_subscriptions,
     find_source, describe_source, live_fingerprint, run_queries, kept_queries, was_rewritten,
     log_was_truncated,
-    open_recent_window, open_page, answer_questions, unreadable_images,
+    open_recent_window, open_page, streamed_page_header, answer_questions, unreadable_images,
     store_where_sql, remove_temp_subscriptions, claim_device, report_unattached,
     renew_leases, store_partitions, claim_partitions, give_up_leases, describe_leases,
     with_free_partitions, pass_on_leases,
