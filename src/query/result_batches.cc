@@ -16,14 +16,15 @@ std::span<const PayloadRef> ResultBatcher::Changes(const PlanRef& plan, const He
                                                    const PositionRef& position) {
   if (from == last_.from && to == last_.to) return last_.batches;
   std::vector<RowChange> changes = Difference(from->result(), to->result());
-  last_ = {plan, from, to, {}};
+  last_ = {from, to, {}};
   if (changes.empty()) return {};
   // Equal differences come close together, and each that is kept holds two results in memory.
   constexpr size_t kMostKnown = 512;
   if (known_.size() == kMostKnown) known_.erase(known_.begin(), known_.end());
-  const auto known = known_.try_emplace({plan.get(), std::move(changes)}, last_);
+  const auto known = known_.try_emplace({plan.get(), std::move(changes)});
   if (known.second) {
-    known.first->second.batches = Cut(*plan, known.first->first.second, Op::kEnter, position);
+    known.first->second = {plan, from, to,
+                           Cut(*plan, known.first->first.second, Op::kEnter, position)};
   }
   return last_.batches = known.first->second.batches;
 }

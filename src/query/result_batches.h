@@ -44,7 +44,11 @@ class ResultBatcher {
   PageParser parser_;
   absl::flat_hash_map<std::pair<const Plan*, std::vector<RowChange>>, Known> known_;
   // The latest, for the further followers of one query.
-  Known last_;
+  struct {
+    HeldRowsRef from;
+    HeldRowsRef to;
+    std::span<const PayloadRef> batches;
+  } last_;
   // Above the ids of feeds' initial rows.
   int64_t next_id_ = int64_t{1} << 60;
 };
