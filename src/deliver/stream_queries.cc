@@ -68,7 +68,7 @@ bool Stream::SendResult(Member& member, std::span<const PayloadRef> batches,
 
 void Stream::AnnounceResults() {
   const Lock lock(mutex_);
-  if (queue_.size() > 0) Announce();
+  if (!queue_.empty()) Announce();
 }
 
 bool Stream::SendMark(Member& member, PayloadRef mark) {

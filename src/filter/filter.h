@@ -111,8 +111,8 @@ class Operands {
   bool Contains(uint32_t slot, std::string_view text) const;
 
   void Prefetch() const {
-    using Beginning = const uint32_t[8];
-    internal::Prefetch(reinterpret_cast<Beginning*>(words_.get()));
+    constexpr size_t kUsualBytes = 32;
+    if (words_) PrefetchBytes<false>(words_.get(), kUsualBytes);
   }
 
   // Equal for equal operands.
