@@ -103,7 +103,7 @@ DeviceOptions Database::device_options(const std::string& device_id) const {
   return {.dsn = dsn(),
           .device_id = device_id,
           .poll_interval_ms = 5,
-          .heartbeat_interval_ms = 50,
+          .heartbeat_interval_ms = 100,
           .allow_where_sql = true};
 }
 
