@@ -13,6 +13,8 @@ constexpr Millis kIdleConnectionLife{10'000};
 // Between attempts to get one more connection than the server has allowed so far.
 constexpr Millis kFirstRegrowthWait{250};
 constexpr Millis kLongestRegrowthWait{10'000};
+// A slower one means that the server is out of reach, rather than full.
+constexpr Millis kLongestPromptRefusal{1000};
 
 absl::Status PoolStopped() { return absl::CancelledError("the device is closed"); }
 
@@ -86,9 +88,10 @@ void Pool::Serve(Worker& worker) {
     Session& session = worker.session;
     session.NoteSettings({});
     if (job->terms.settings) session.PrepareFor(*job->terms.settings);
+    const Clock::time_point began = Clock::now();
     const absl::Status opened = session.connection().EnsureOpen();
     if (!opened.ok()) {
-      NoteRefusal(worker, *std::move(job), opened);
+      NoteRefusal(worker, *std::move(job), opened, Clock::now() - began);
       continue;
     }
     NoteConnected(worker);
@@ -117,18 +120,25 @@ std::optional<Pool::Job> Pool::AwaitJob(Worker& worker) {
 
 void Pool::NoteConnected(Worker& worker) {
   const Lock lock(mutex_);
+  was_served_ = true;
   if (std::exchange(worker.open, true)) return;
   refusals_ = 0;
   Dispatch();
 }
 
-void Pool::NoteRefusal(Worker& worker, Job job, const absl::Status& cause) {
+void Pool::NoteRefusal(Worker& worker, Job job, const absl::Status& cause, Clock::duration took) {
   std::vector<Job> failed;
   {
     const Lock lock(mutex_);
     NoteIdle(worker);
-    if (SharedConnections() > 0 && !stopped_) {
-      connect_at_ = Clock::now() + Backoff(refusals_++, kFirstRegrowthWait, kLongestRegrowthWait);
+    const bool has_others = SharedConnections() > 0;
+    // A server at its limit still counts a connection that has only just been closed.
+    const bool may_pass =
+        !has_others && std::exchange(was_served_, false) && took < kLongestPromptRefusal;
+    if ((has_others || may_pass) && !stopped_) {
+      const int earlier = has_others ? refusals_ : 0;
+      ++refusals_;
+      connect_at_ = Clock::now() + Backoff(earlier, kFirstRegrowthWait, kLongestRegrowthWait);
       const Terms terms{job.terms.owner, job.terms.pace};
       QueueOf(terms.pace).PutBack(terms.owner, std::move(job));
       return Dispatch();

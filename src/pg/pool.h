@@ -92,7 +92,7 @@ class Pool {
   // Nothing once the pool has stopped.
   std::optional<Job> AwaitJob(Worker& worker);
   void NoteConnected(Worker& worker);
-  void NoteRefusal(Worker& worker, Job job, const absl::Status& cause);
+  void NoteRefusal(Worker& worker, Job job, const absl::Status& cause, Clock::duration took);
   void NoteIdle(Worker& worker) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Hands out jobs until none may start.
@@ -124,6 +124,8 @@ class Pool {
   // Attempts in a row to connect that failed, and when to make the next.
   int refusals_ ABSL_GUARDED_BY(mutex_) = 0;
   Clock::time_point connect_at_ ABSL_GUARDED_BY(mutex_);
+  // Whether a job has had a connection since the pool was last refused its only one.
+  bool was_served_ ABSL_GUARDED_BY(mutex_) = false;
   bool must_give_one_up_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
 };

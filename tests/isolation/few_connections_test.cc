@@ -14,12 +14,16 @@ struct ScarcityStage : IsolationStage {
 
   // Until the device has all the connections that it may, and has been refused another.
   void UseUpConnections(int limit) {
+    Feeds loads;
     consumer->PollUntil("the device to use its connections", [&] {
-      for (int i = 0; i < 4; ++i) consumer->SubscribeAsync({.table = "ping", .initial = true});
+      for (int i = 0; i < 4; ++i) {
+        loads.push_back(&consumer->SubscribeAsync({.table = "ping", .initial = true}));
+      }
       db.Insert(++pings);
       consumer->WaitForChanges(*bystander, static_cast<size_t>(pings));
       return db.Number("SELECT count(*) FROM pg_stat_activity WHERE usename = 'service'") >= limit;
     });
+    AwaitReady(loads);
   }
 };
 
