@@ -27,6 +27,19 @@ ValueKind KindNamed(std::string_view name) {
   return Kind::kOther;
 }
 
+ValueKind BoundKindOf(std::string_view range) {
+  if (range == "int4range" || range == "int8range") return ValueKind::kInteger;
+  if (range == "numrange") return ValueKind::kNumeric;
+  const bool of_time = range == "daterange" || range == "tsrange" || range == "tstzrange";
+  return of_time ? ValueKind::kTime : ValueKind::kOther;
+}
+
+ValueKind ElementKindNamed(std::string_view name) {
+  const ValueKind kind = KindNamed(name);
+  const bool prints_otherwise = kind == ValueKind::kBool || kind >= ValueKind::kTime;
+  return prints_otherwise ? ValueKind::kOther : kind;
+}
+
 Column ParseColumn(const Json& json) {
   Column column;
   column.name = json["name"].text;
@@ -39,6 +52,10 @@ Column ParseColumn(const Json& json) {
   column.bytewise = column.collation.empty() || json["bytewise"].is_true();
   column.captured = json["captured"].is_true();
   column.json_cast = json["json_cast"].is_true();
+  column.bound_kind = BoundKindOf(json["kind"].text);
+  if (column.deterministic && !column.json_cast) {
+    column.element_kind = ElementKindNamed(json["element"].text);
+  }
   column.labels = json["labels"].strings();
   for (const Json& own : json["operators"].items) column.operator_schemas[own.key] = own.text;
   return column;

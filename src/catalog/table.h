@@ -28,6 +28,10 @@ struct Column {
   std::string type;
   std::string collation;
   ValueKind kind = ValueKind::kOther;
+  // Of a built-in range's bounds, and of an array's elements if they print as their JSON does.
+  // Otherwise kOther.
+  ValueKind bound_kind = ValueKind::kOther;
+  ValueKind element_kind = ValueKind::kOther;
   // Whether equal texts are equal bytes, and whether texts sort as their bytes.
   bool deterministic = true;
   bool bytewise = true;

@@ -1,6 +1,7 @@
 #include "catalog/value.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -45,6 +46,31 @@ std::optional<int> CompareFloats(std::string_view a, std::string_view b) {
 bool SortsAsText(std::string_view time) {
   return time.size() >= 8 && absl::ascii_isdigit(static_cast<unsigned char>(time[0])) &&
          (time[4] == '-' || time[2] == ':') && time.back() != 'C';
+}
+
+constexpr uint64_t kSignBit = uint64_t{1} << 63;
+
+std::optional<uint64_t> NumberOrderKey(std::string_view text) {
+  double number = 0;
+  if (!absl::SimpleAtod(ToAbsl(text), &number)) return std::nullopt;
+  if (std::isnan(number)) return UINT64_MAX;
+  if (number == 0) return kSignBit;
+  const auto bits = std::bit_cast<uint64_t>(number);
+  return number < 0 ? ~bits : bits | kSignBit;
+}
+
+// As many of its digits as fit, without those of the time zone.
+std::optional<uint64_t> TimeOrderKey(std::string_view time) {
+  if (!SortsAsText(time)) return std::nullopt;
+  int digits_left = 19;
+  uint64_t key = 0;
+  for (const char character : time.substr(0, time.find('+'))) {
+    if (digits_left == 0 || !absl::ascii_isdigit(static_cast<unsigned char>(character))) continue;
+    key = key * 10 + static_cast<uint64_t>(character - '0');
+    --digits_left;
+  }
+  for (; digits_left > 0; --digits_left) key *= 10;
+  return key;
 }
 
 size_t NextCharacter(std::string_view text, size_t at) {
@@ -92,6 +118,22 @@ std::optional<int> CompareKeys(ValueKind kind, std::string_view a, std::string_v
     default:
       return a.compare(b);
   }
+}
+
+std::optional<uint64_t> OrderKey(ValueKind kind, std::string_view text) {
+  if (kind == ValueKind::kNumeric || kind == ValueKind::kFloat) return NumberOrderKey(text);
+  if (kind == ValueKind::kTime) return TimeOrderKey(text);
+  if (kind == ValueKind::kInteger) {
+    int64_t number = 0;
+    if (!absl::SimpleAtoi(ToAbsl(text), &number)) return std::nullopt;
+    return static_cast<uint64_t>(number) ^ kSignBit;
+  }
+  text = EqualityKey(kind, text);
+  uint64_t key = 0;
+  for (size_t at = 0; at < sizeof key; ++at) {
+    key = key << 8 | (at < text.size() ? static_cast<unsigned char>(text[at]) : 0U);
+  }
+  return key;
 }
 
 bool MatchesLike(std::string_view text, std::string_view pattern) {

@@ -37,6 +37,16 @@ std::string_view EqualityKey(ValueKind kind, std::string_view text);
 // compared as in the C collation.
 std::optional<int> CompareKeys(ValueKind kind, std::string_view a, std::string_view b);
 
+// A number that never falls as the values rise, though near values may share one. Nothing if
+// Postgres must decide, or if the text is no such value.
+std::optional<uint64_t> OrderKey(ValueKind kind, std::string_view text);
+
+// The order keys from one to another, both included.
+struct Span {
+  uint64_t low = 0;
+  uint64_t high = UINT64_MAX;
+};
+
 // SQL's LIKE, on UTF-8. The pattern must not end with a lone backslash.
 bool MatchesLike(std::string_view text, std::string_view pattern);
 

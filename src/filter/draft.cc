@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "filter/condition_sql.h"
-#include "filter/index.h"
+#include "filter/index_keys.h"
 #include "filter/sql_text.h"
 
 namespace pgrt::internal {
@@ -13,6 +13,7 @@ namespace {
 
 bool IsExact(Operator op, const Column& column) {
   if (TestsNull(op)) return true;
+  if (TestsContainment(op)) return column.element_kind != ValueKind::kOther;
   if (column.kind >= ValueKind::kJson || !column.deterministic) return false;
   switch (op) {
     case Operator::kEq:
@@ -293,6 +294,7 @@ absl::StatusOr<bool> StillFits(const Shape& shape, const Table& now) {
   const auto same_type = [&](const Column& was) {
     const Column* is = now.Find(was.name);
     return is != nullptr && is->Definition() == was.Definition() && is->kind == was.kind &&
+           is->element_kind == was.element_kind &&
            std::all_of(was.labels.begin(), was.labels.end(), [&](const std::string& label) {
              return std::find(is->labels.begin(), is->labels.end(), label) != is->labels.end();
            });

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "catalog/containers.h"
+
 namespace pgrt::internal {
 namespace {
 
@@ -83,13 +85,23 @@ class Evaluator {
     }
     if (json == "null") return kSqlNull;
     if (!term.exact) return kUndecided;
-    // Many filters searching one huge value would hold up the thread that serves everybody.
-    constexpr size_t kLongestSearched = 32 << 10;
-    const bool searches = TakesText(term.op);
+    const bool searches = TakesText(term.op) || TestsContainment(term.op);
     if (searches && json.size() > kLongestSearched) return kUndecided;
+    if (TestsContainment(term.op)) return CompareArrays(term, json);
     const std::string_view text = ScalarText(json, scratch_);
     if (searches) return Decided(MatchesLike(text, operands_.at(term.slot)));
     return Compare(term, EqualityKey(term.kind, text));
+  }
+
+  Truths CompareArrays(const Term& term, std::string_view json) const {
+    const ValueKind kind = term.column->element_kind;
+    const std::string_view literal = operands_.at(term.slot);
+    if (literal.size() > kLongestSearched) return kUndecided;
+    const std::optional<Elements> own = Elements::OfJson(kind, json);
+    const std::optional<Elements> given = Elements::OfLiteral(kind, literal);
+    if (!own || !given) return kUndecided;
+    if (term.op == Operator::kOverlaps) return Decided(own->Overlaps(*given));
+    return Decided(term.op == Operator::kContains ? own->Contains(*given) : given->Contains(*own));
   }
 
   Truths Compare(const Term& term, std::string_view key) const {

@@ -8,6 +8,10 @@
 
 namespace pgrt::internal {
 
+// Longer values are left to Postgres to look into. Many filters searching one huge value would hold
+// up the thread that serves everybody.
+inline constexpr size_t kLongestSearched = 32 << 10;
+
 // Whether a subscription gets an image.
 enum class Verdict : uint8_t {
   kNo,

@@ -4,181 +4,197 @@
 #include <optional>
 #include <utility>
 
-#include "absl/hash/hash.h"
+#include "catalog/containers.h"
+#include "filter/evaluate.h"
 
 namespace pgrt::internal {
 namespace {
 
-// Values that an image must have together, each as a part and its hash.
-using Conjunction = std::vector<std::pair<Index::Part, uint64_t>>;
-// An image that matches meets at least one. An empty conjunction is met by all.
-using Alternatives = std::vector<Conjunction>;
+// For one image and one signature. Beyond it, all the signature's filters are tried.
+constexpr size_t kMostLookups = 10'000;
 
-// Each length is another lookup for every change.
-constexpr size_t kMaxPrefix = 24;
-
-uint64_t HashText(std::string_view text) { return absl::Hash<absl::string_view>()(ToAbsl(text)); }
-
-uint64_t MixHash(uint64_t hash, uint64_t value) { return hash * 0x9E3779B97F4A7C15U + value; }
-
-bool Narrows(const Alternatives& alternatives) {
-  return std::none_of(alternatives.begin(), alternatives.end(),
-                      [](const Conjunction& conjunction) { return conjunction.empty(); });
+Index::Bucket& BucketOf(Index::Shelf& shelf, const IndexKey& key) {
+  return key.signature.ordered ? shelf.by_hash_and_low[{key.hash, key.low}]
+                               : shelf.by_hash[key.hash];
 }
 
-Alternatives LeafAlternatives(const Term& term, const Operands& operands) {
-  if (term.exact && (term.op == Operator::kEq || term.op == Operator::kIn)) {
-    Alternatives alternatives;
-    for (const std::string_view key : operands.list(term.slot)) {
-      alternatives.push_back({{{term.column->name, term.kind, 0}, HashText(key)}});
-    }
-    return alternatives;
+// Calls `visit` with each of a lookup's buckets, until that returns false.
+template <typename Visit>
+void VisitBuckets(const Index::Shelf& shelf, uint64_t hash, Span lows, const Visit& visit) {
+  if (shelf.by_hash_and_low.empty()) {
+    const auto found = shelf.by_hash.find(hash);
+    if (found != shelf.by_hash.end()) visit(found->second);
+    return;
   }
-  if (term.exact && term.op == Operator::kLike) {
-    const std::string_view prefix = LikePrefix(operands.at(term.slot)).substr(0, kMaxPrefix);
-    if (!prefix.empty())
-      return {{{{term.column->name, term.kind, prefix.size()}, HashText(prefix)}}};
-  }
-  return {{}};
-}
-
-Alternatives AlternativesOf(const Term& term, const Operands& operands) {
-  if (!IsLogical(term.op)) return LeafAlternatives(term, operands);
-  if (term.op == Operator::kNot) return {{}};
-  // Of an AND, every single conjunction counts, and the shortest choice among several.
-  Conjunction common;
-  std::optional<Alternatives> choice;
-  Alternatives any;
-  for (const Term& child : term.children) {
-    Alternatives own = AlternativesOf(child, operands);
-    if (term.op == Operator::kOr) {
-      if (!Narrows(own)) return {{}};
-      any.insert(any.end(), own.begin(), own.end());
-    } else if (own.size() == 1) {
-      common.insert(common.end(), own.front().begin(), own.front().end());
-    } else if (!choice || own.size() < choice->size()) {
-      choice = std::move(own);
-    }
-  }
-  if (term.op == Operator::kOr) return any;
-  if (!choice) return {common};
-  constexpr size_t kEnoughParts = 4;
-  common.resize(std::min(common.size(), kEnoughParts));
-  for (Conjunction& conjunction : *choice) {
-    conjunction.insert(conjunction.end(), common.begin(), common.end());
-  }
-  return *std::move(choice);
-}
-
-using IndexKey = std::pair<std::vector<Index::Part>, uint64_t>;
-
-// Never empty, so that a filter which matches no row is still found for a truncation or a gap.
-std::vector<IndexKey> KeysOf(const Filter& filter) {
-  std::vector<IndexKey> keys;
-  for (Conjunction& conjunction : AlternativesOf(filter.shape->condition, filter.operands)) {
-    std::sort(conjunction.begin(), conjunction.end());
-    IndexKey& key = keys.emplace_back();
-    for (auto& value : conjunction) {
-      key.first.push_back(std::move(value.first));
-      key.second = MixHash(key.second, value.second);
-    }
-  }
-  // With no parts, every image hashes to zero.
-  if (keys.empty()) keys.push_back({{}, 1});
-  std::sort(keys.begin(), keys.end());
-  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
-  return keys;
+  const std::pair last(hash, lows.high);
+  auto next = shelf.by_hash_and_low.lower_bound({hash, lows.low});
+  while (next != shelf.by_hash_and_low.end() && next->first <= last && visit(next->second)) ++next;
 }
 
 }  // namespace
 
-void Index::Add(Entry& entry) {
-  for (const IndexKey& key : KeysOf(*entry.filter)) {
-    Bucket& bucket = probes_[key.first][key.second];
+void Index::Add(Entry& entry, const Reach* reach) {
+  for (const IndexKey& key : KeysOf(*entry.filter, reach)) {
+    Bucket& bucket = BucketOf(shelves_[key.signature], key);
     entry.place = static_cast<uint32_t>(bucket.size());
     bucket.push_back(&entry);
   }
 }
 
-void Index::Remove(Entry& entry) {
-  for (const IndexKey& key : KeysOf(*entry.filter)) {
-    Buckets& buckets = probes_[key.first];
-    Bucket& bucket = buckets[key.second];
+void Index::Remove(Entry& entry, const Reach* reach) {
+  for (const IndexKey& key : KeysOf(*entry.filter, reach)) {
+    Shelf& shelf = shelves_[key.signature];
+    Bucket& bucket = BucketOf(shelf, key);
     const bool known = entry.place < bucket.size() && bucket[entry.place] == &entry;
     auto* place = known ? &bucket[entry.place] : std::find(bucket.begin(), bucket.end(), &entry);
     *place = bucket.back();
     (*place)->place = static_cast<uint32_t>(place - bucket.begin());
     bucket.pop_back();
-    if (bucket.empty()) buckets.erase(key.second);
-    if (buckets.empty()) probes_.erase(key.first);
+    if (!bucket.empty()) continue;
+    shelf.by_hash.erase(key.hash);
+    shelf.by_hash_and_low.erase({key.hash, key.low});
+    if (shelf.by_hash.empty() && shelf.by_hash_and_low.empty()) shelves_.erase(key.signature);
   }
 }
 
-size_t Index::CountAlike(const Filter& filter) const {
-  size_t most = 0;
-  for (const IndexKey& key : KeysOf(filter)) {
-    const auto probe = probes_.find(key.first);
-    if (probe == probes_.end()) continue;
-    const auto bucket = probe->second.find(key.second);
-    if (bucket != probe->second.end()) most = std::max(most, bucket->second.size());
-  }
-  return most;
+bool Index::HasAlike(const Filter& filter, size_t count) const {
+  const std::vector<IndexKey> keys = KeysOf(filter, nullptr);
+  return std::any_of(keys.begin(), keys.end(), [&](const IndexKey& key) {
+    const auto shelf = shelves_.find(key.signature);
+    if (shelf == shelves_.end()) return false;
+    const uint64_t width = key.signature.ordered ? key.signature.ordered->width : 0;
+    const Span near = {key.low - std::min(key.low, width), key.low + std::min(~key.low, width)};
+    size_t alike = 0;
+    VisitBuckets(shelf->second, key.hash, near,
+                 [&](const Bucket& bucket) { return (alike += bucket.size()) < count; });
+    return alike >= count;
+  });
 }
 
 void Index::Lookup::Find(std::vector<const Bucket*>& found) const {
-  if (!hash) {
-    for (const auto& bucket : *buckets) found.push_back(&bucket.second);
-  } else if (const auto bucket = buckets->find(*hash); bucket != buckets->end()) {
-    found.push_back(&bucket->second);
+  if (hash) {
+    return VisitBuckets(*shelf, *hash, lows, [&](const Bucket& bucket) {
+      found.push_back(&bucket);
+      return true;
+    });
   }
+  for (const auto& bucket : shelf->by_hash) found.push_back(&bucket.second);
+  for (const auto& bucket : shelf->by_hash_and_low) found.push_back(&bucket.second);
 }
 
 Index::Prober::Prober(const Index& index, const Layout& layout) {
   // Sorted, so that the parts of one column are neighbours.
-  std::map<Part, uint32_t> places;
-  for (const auto& probe : index.probes_) {
-    for (const Part& part : probe.first) places.try_emplace(part, layout.IndexOf(part.column));
+  const auto less = [](const HashedPart* a, const HashedPart* b) { return *a < *b; };
+  std::map<const HashedPart*, uint32_t, decltype(less)> places(less);
+  for (const auto& shelf : index.shelves_) {
+    for (const HashedPart& part : shelf.first.hashed) {
+      places.try_emplace(&part, layout.IndexOf(part.column));
+    }
   }
   for (auto& [part, place] : places) {
     if (place == Layout::kAbsent) continue;
-    parts_.push_back({place, part.kind, part.prefix});
+    parts_.push_back({place, part});
     place = static_cast<uint32_t>(parts_.size() - 1);
   }
-  for (const auto& probe : index.probes_) {
-    absl::InlinedVector<uint32_t, 4> parts;
-    for (const Part& part : probe.first) parts.push_back(places.at(part));
-    const bool lacking = std::find(parts.begin(), parts.end(), Layout::kAbsent) != parts.end();
-    probes_.push_back({&probe.second, lacking ? std::nullopt : std::optional(std::move(parts))});
+  for (const auto& [signature, shelf] : index.shelves_) {
+    Probe probe{&shelf};
+    for (const HashedPart& part : signature.hashed) probe.parts.push_back(places.at(&part));
+    if (signature.ordered) {
+      probe.ordered = &*signature.ordered;
+      probe.ordered_column = layout.IndexOf(signature.ordered->column);
+    }
+    probe.lacking = probe.ordered_column == Layout::kAbsent ||
+                    std::count(probe.parts.begin(), probe.parts.end(), Layout::kAbsent) > 0;
+    probes_.push_back(std::move(probe));
   }
 }
 
 void Index::Prober::AddLookups(const Image& image, std::vector<Lookup>& lookups) {
+  HashParts(image);
+  for (const Probe& probe : probes_) {
+    if (probe.lacking || !CombineHashes(probe)) {
+      lookups.push_back({probe.shelf});
+      continue;
+    }
+    const std::optional<Span> lows = probe.ordered ? LowsFor(probe, image) : Span();
+    if (!lows) continue;
+    for (const uint64_t hash : combined_) {
+      lookups.push_back({probe.shelf, hash, *lows});
+      probe.shelf->by_hash.prefetch(hash);
+    }
+  }
+}
+
+void Index::Prober::HashParts(const Image& image) {
   uint32_t column = Layout::kAbsent;
   std::string_view text;
-  for (Hashed& part : parts_) {
-    if (std::exchange(column, part.column) != part.column) {
+  for (Hashed& hashed : parts_) {
+    if (std::exchange(column, hashed.column) != hashed.column) {
       text = ScalarText(image.values[column], scratch_);
+      document_.reset();
     }
-    part.hash =
+    const HashedPart& part = *hashed.part;
+    if (part.source >= HashedPart::Source::kElements) {
+      HashContents(image.values[column], hashed);
+      continue;
+    }
+    hashed.hashes.resize(1);
+    hashed.hashes.front() =
         HashText(part.prefix > 0 ? text.substr(0, part.prefix) : EqualityKey(part.kind, text));
   }
-  for (const Probe& probe : probes_) {
-    Lookup& lookup = lookups.emplace_back();
-    lookup.buckets = probe.buckets;
-    if (!probe.parts) continue;
-    uint64_t hash = 0;
-    for (const uint32_t part : *probe.parts) hash = MixHash(hash, parts_[part].hash);
-    lookup.hash = hash;
-    probe.buckets->prefetch(hash);
+}
+
+void Index::Prober::HashContents(std::string_view json, Hashed& hashed) {
+  hashed.hashes.clear();
+  hashed.unknown = json.size() > kLongestSearched;
+  if (hashed.unknown) return;
+  if (hashed.part->source == HashedPart::Source::kElements) {
+    const std::optional<Elements> elements = Elements::OfJson(hashed.part->kind, json);
+    hashed.unknown = !elements && json != "null";
+    if (!elements) return;
+    for (const std::string& key : elements->keys) hashed.hashes.push_back(HashText(key));
+    return;
   }
+  const absl::StatusOr<Json>& document = document_ ? *document_ : document_.emplace(Json::Parse(json));
+  hashed.unknown = !document.ok();
+  if (hashed.unknown) return;
+  std::vector<std::string_view> keys;
+  AddLeafKeys(*document, hashed.part->path, keys);
+  for (const std::string_view key : keys) hashed.hashes.push_back(HashText(key));
+}
+
+std::optional<Span> Index::Prober::LowsFor(const Probe& probe, const Image& image) {
+  const OrderedPart& part = *probe.ordered;
+  const std::string_view json = image.values[probe.ordered_column];
+  if (json == "null") return std::nullopt;
+  const std::string_view text = ScalarText(json, scratch_);
+  if (part.is_range) {
+    if (text == "empty") return std::nullopt;
+    return part.BeginningsMeeting(SpanOfRange(part.kind, text).value_or(Span()));
+  }
+  const std::optional<uint64_t> key = OrderKey(part.kind, text);
+  return part.BeginningsMeeting(key ? Span{*key, *key} : Span());
+}
+
+bool Index::Prober::CombineHashes(const Probe& probe) {
+  combined_.assign(1, 0);
+  for (const uint32_t place : probe.parts) {
+    const Hashed& part = parts_[place];
+    const size_t count = combined_.size();
+    if (part.unknown || count * part.hashes.size() > kMostLookups) return false;
+    combined_.resize(count * part.hashes.size());
+    // Backwards, so that the hashes so far are the last to be overwritten.
+    for (size_t own = part.hashes.size(); own-- > 0;) {
+      for (size_t known = 0; known < count; ++known) {
+        combined_[own * count + known] = MixHash(combined_[known], part.hashes[own]);
+      }
+    }
+  }
+  return true;
 }
 
 void Index::AddLookupsOfAll(std::vector<Lookup>& lookups) const {
-  for (const auto& probe : probes_) lookups.push_back({&probe.second, std::nullopt});
-}
-
-bool IsIndexed(const Filter& filter) {
-  return Narrows(AlternativesOf(filter.shape->condition, filter.operands));
+  for (const auto& shelf : shelves_) lookups.push_back({&shelf.second});
 }
 
 }  // namespace pgrt::internal

@@ -13,11 +13,11 @@ namespace pgrt::internal {
 // Distinct filters on one table. For one thread at a time.
 class FilterSet {
  public:
-  void Add(Entry& entry) { IndexOf(entry).Add(entry); }
-  void Remove(Entry& entry) { IndexOf(entry).Remove(entry); }
-  // How many are tried in this process on the same changes as that filter would be.
-  size_t CountAlike(const Filter& filter) const {
-    return filter.shape->IsJoined() ? 0 : indexed_.CountAlike(filter);
+  void Add(Entry& entry, const Reach* reach = nullptr) { IndexOf(entry).Add(entry, reach); }
+  void Remove(Entry& entry, const Reach* reach = nullptr) { IndexOf(entry).Remove(entry, reach); }
+  // Whether so many are tried in this process on the same changes as that filter would be.
+  bool HasAlike(const Filter& filter, size_t count) const {
+    return !filter.shape->IsJoined() && indexed_.HasAlike(filter, count);
   }
 
  private:

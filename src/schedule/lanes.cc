@@ -87,7 +87,7 @@ void Lanes::Place(std::vector<Member*> members) {
     LaneKind kind{table.id, IsIndexed(filter), roster_[*member].marks};
     const PositionRef position = member->skip_through();
     Lane* lane = Find(kind, *position);
-    if (lane != nullptr && lane->audience.filters().CountAlike(filter) >= kMostAlike) {
+    if (lane != nullptr && lane->audience.filters().HasAlike(filter, kMostAlike)) {
       kind.overflow = true;
       lane = Find(kind, *position);
     }

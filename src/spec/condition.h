@@ -68,6 +68,9 @@ const OperatorTraits& TraitsOf(Operator op);
 inline bool IsLogical(Operator op) { return op <= Operator::kNot; }
 inline bool TestsNull(Operator op) { return op == Operator::kIsNull || op == Operator::kIsNotNull; }
 inline bool TestsMembership(Operator op) { return op == Operator::kIn || op == Operator::kNin; }
+inline bool TestsContainment(Operator op) {
+  return op >= Operator::kContains && op <= Operator::kOverlaps;
+}
 inline bool TakesList(Operator op) {
   return TestsMembership(op) || TraitsOf(op).takes == Takes::kKeys;
 }

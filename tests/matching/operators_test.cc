@@ -103,7 +103,8 @@ TEST_CASE_FIXTURE(Stage, "a subscription reports where its condition is evaluate
   db.Run(ColumnTypesSql());
   db.CreateSubscribable("lead",
                         "id int PRIMARY KEY, org text, name text COLLATE english, "
-                        "email citext, mood mood, token uuid, open boolean, score numeric");
+                        "email citext, mood mood, token uuid, open boolean, score numeric, "
+                        "tags text[], doc jsonb, stay daterange");
   const std::vector<std::pair<std::string, MatchMode>> modes = {
       {R"({"id": 1})", MatchMode::kIndexed},
       {R"({"org": {"_in": ["a", "b"]}})", MatchMode::kIndexed},
@@ -112,7 +113,14 @@ TEST_CASE_FIXTURE(Stage, "a subscription reports where its condition is evaluate
       {R"({"open": true})", MatchMode::kIndexed},
       {R"({"score": 1.50})", MatchMode::kIndexed},
       {R"({"mood": "ok"})", MatchMode::kIndexed},
-      {R"({"id": {"_gt": 1}})", MatchMode::kScanned},
+      {R"({"id": {"_gt": 1}})", MatchMode::kIndexed},
+      {R"({"id": {"_neq": 1}})", MatchMode::kScanned},
+      {R"({"tags": {"_contains": ["a", "b"]}})", MatchMode::kIndexed},
+      {R"({"tags": {"_overlaps": ["a", "b"]}})", MatchMode::kIndexed},
+      {R"({"tags": {"_contained_in": ["a", "b"]}})", MatchMode::kScanned},
+      {R"({"doc": {"_contains": {"a": [{"b": 1}]}}})", MatchMode::kIndexedPostgres},
+      {R"({"doc": {"_contains": {"a": []}}})", MatchMode::kPostgres},
+      {R"({"stay": {"_overlaps": "[2026-01-01,2026-01-09]"}})", MatchMode::kIndexedPostgres},
       {R"({"org": {"_like": "a%"}})", MatchMode::kIndexed},
       {R"({"org": {"_like": "%a"}})", MatchMode::kScanned},
       {R"({"email": null})", MatchMode::kScanned},

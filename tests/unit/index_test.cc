@@ -38,7 +38,8 @@ std::string RandomSampleTerm(int depth, Dice& dice) {
     for (std::string& value : values) value = RandomSampleValue(text, dice);
     return term("_in", Cat("[", Join(values, ","), "]"));
   }
-  static constexpr const char* kOps[] = {"_eq", "_eq", "_eq", "_eq", "_neq", "_gt"};
+  static constexpr const char* kOps[] = {"_eq", "_eq",  "_eq", "_eq", "_neq",
+                                         "_gt", "_gte", "_lt", "_lte"};
   const char* const op = dice.Pick(kOps);
   return term(op, RandomSampleValue(text, dice));
 }
@@ -140,6 +141,64 @@ TEST_CASE("a change meets only the filters that have its values") {
   CHECK(buckets.front()->front()->number == 42);
 
   for (IndexedFilter& known : filters) index.Remove(known.entry);
+  CHECK(index.empty());
+}
+
+// How many filters the index has a row tried on.
+size_t CountCandidates(const Index& index, const std::string& row) {
+  const PageRef page = PageOf({{.after = row}});
+  const Image& image = page->events.front().after;
+  std::vector<Index::Lookup> lookups;
+  Index::Prober(index, *image.layout).AddLookups(image, lookups);
+  std::vector<const Index::Bucket*> buckets;
+  for (const Index::Lookup& lookup : lookups) lookup.Find(buckets);
+  size_t count = 0;
+  for (const Index::Bucket* bucket : buckets) count += bucket->size();
+  return count;
+}
+
+struct ThousandFilters {
+  explicit ThousandFilters(const std::function<std::string(int)>& condition) {
+    for (int n = 0; n < 1000; ++n) {
+      filters.push_back({SampleFilter({.condition = condition(n)})});
+      filters.back().entry.filter = &filters.back().filter;
+      index.Add(filters.back().entry);
+    }
+  }
+
+  std::list<IndexedFilter> filters;
+  Index index;
+};
+
+TEST_CASE("a change meets only the ranges that are near its value") {
+  const ThousandFilters bands(
+      [](int n) { return Cat(R"({"a":{"_gte":)", 10 * n, R"(,"_lt":)", 10 * n + 10, "}}"); });
+  CHECK(CountCandidates(bands.index, R"({"a":5003})") == 2);
+  CHECK(CountCandidates(bands.index, R"({"a":-1})") == 0);
+  CHECK(CountCandidates(bands.index, R"({"a":null})") == 0);
+  CHECK(CountCandidates(bands.index, R"({"a":"of another type"})") == 1000);
+  CHECK_FALSE(bands.index.HasAlike(bands.filters.back().filter, 10));
+
+  const ThousandFilters above([](int n) { return Cat(R"({"a":{"_gt":)", n, "}}"); });
+  CHECK(CountCandidates(above.index, R"({"a":4})") == 5);
+  CHECK(above.index.HasAlike(above.filters.front().filter, 1000));
+  const ThousandFilters below([](int n) { return Cat(R"({"a":{"_lt":)", n, "}}"); });
+  CHECK(CountCandidates(below.index, R"({"a":995})") == 5);
+}
+
+TEST_CASE("a filter that is added with a reach meets only the changes within it") {
+  IndexedFilter known{SampleFilter({.condition = R"({"b":{"_gt":0}})"})};
+  known.entry.filter = &known.filter;
+  Reach reach;
+  reach.Add(*SampleTable()->Find("a"), "7");
+  reach.Add(*SampleTable()->Find("s"), "mine");
+  Index index;
+  index.Add(known.entry, &reach);
+  CHECK(CountCandidates(index, R"({"a":7,"b":1,"s":"x"})") == 1);
+  CHECK(CountCandidates(index, R"({"a":8,"b":1,"s":"mine"})") == 1);
+  CHECK(CountCandidates(index, R"({"a":8,"b":1,"s":"x"})") == 0);
+  CHECK(CountCandidates(index, R"({"a":7,"b":-1,"s":"x"})") == 0);
+  index.Remove(known.entry, &reach);
   CHECK(index.empty());
 }
 

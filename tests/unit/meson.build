@@ -1,6 +1,7 @@
 test_sources += files(
   'audience_test.cc',
   'backlog_test.cc',
+  'containers_test.cc',
   'index_test.cc',
   'lane_queue_test.cc',
   'lanes_test.cc',

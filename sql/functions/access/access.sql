@@ -1,4 +1,5 @@
--- What a matcher needs to know of a column. `kind` names the types that it can compare by itself.
+-- What a matcher needs to know of a column. `kind` names the types that it can compare by itself,
+-- and `element` is that of an array's elements.
 CREATE OR REPLACE FUNCTION postg_realtime.describe_column(p_type oid, p_collation oid) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
@@ -33,6 +34,8 @@ BEGIN
       WHEN base.typtype = 'e' AND NOT EXISTS (
         SELECT FROM pg_cast WHERE castsource = p_type AND casttarget = 'json'::regtype) THEN 'enum'
       END,
+    'element', CASE WHEN base.typinput = 'array_in'::regproc
+      THEN postg_realtime.describe_column(base.typelem, 0)->'kind' END,
     'labels', CASE base.typtype WHEN 'e' THEN
       ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = p_type ORDER BY oid) END,
     -- An extension's type brings its own operators, which no search_path need reach.
