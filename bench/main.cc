@@ -46,10 +46,14 @@ struct Workload {
   void (*run)(const Settings&, Report&);
 };
 
-constexpr std::array<Workload, 17> kWorkloads = {{
+constexpr std::array<Workload, 21> kWorkloads = {{
     {"throughput", Throughput},
     {"drain", Drain},
     {"latency", Latency},
+    {"quiet", Quiet},
+    {"policies", Policies},
+    {"conditions", Conditions},
+    {"wide_rows", WideRows},
     {"write_cost", WriteCost},
     {"million", Million},
     {"fan_out", FanOut},

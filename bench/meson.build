@@ -23,6 +23,7 @@ executable(
   'harness/rig.cc',
   'harness/stage.cc',
   'workloads/bystanders.cc',
+  'workloads/conditions.cc',
   'workloads/devices.cc',
   'workloads/fan_out.cc',
   'workloads/growth.cc',
@@ -33,7 +34,10 @@ executable(
   'workloads/many_rows.cc',
   'workloads/million.cc',
   'workloads/open_transaction.cc',
+  'workloads/policies.cc',
+  'workloads/quiet.cc',
   'workloads/row_filters.cc',
+  'workloads/wide_rows.cc',
   'workloads/write_cost.cc',
   dependencies: [
     pgrt_cpp_dep,
@@ -44,5 +48,5 @@ executable(
     dependency('absl_strings'),
     dependency('threads'),
   ],
-  override_options: ['unity_size=18'],
+  override_options: ['unity_size=20'],
 )

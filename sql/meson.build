@@ -7,6 +7,7 @@ sql_migrations = files(
   'migrations/006_replicas.sql',
   'migrations/007_context.sql',
   'migrations/008_where_sql.sql',
+  'migrations/009_waking.sql',
 )
 sql_functions = []
 foreach folder : [

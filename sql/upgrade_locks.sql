@@ -13,7 +13,7 @@ DECLARE
     + greatest(coalesce(nullif(current_setting('lock_timeout')::interval, '0'), '10 s'), '1 s');
   relations regclass[] := ARRAY(
     SELECT oid FROM pg_class WHERE relnamespace = 'postg_realtime'::regnamespace
-      AND relname ~ '^(events(_[0-3])?|tables|active_devices|subscriptions|grantees)$');
+      AND relname ~ '^(events(_[0-3])?|config|tables|active_devices|subscriptions|grantees)$');
   -- Those that writers do not use.
   in_order regclass[] := ARRAY(
     SELECT oid FROM pg_class WHERE oid = ANY (relations) AND relname !~ '^events_'

@@ -1,5 +1,7 @@
 #include "harness/postgres.h"
 
+#include <poll.h>
+
 #include <unistd.h>
 
 #include <array>
@@ -88,6 +90,18 @@ void Connection::CopyIn(const std::string& sql, std::string_view data) {
     Fail(PQerrorMessage(connection_.get()));
   }
   while (PGresult* result = PQgetResult(connection_.get())) Checked(result);
+}
+
+std::string Connection::AwaitNotification() {
+  while (true) {
+    const std::unique_ptr<PGnotify, decltype(&PQfreemem)> heard(PQnotifies(connection_.get()),
+                                                                PQfreemem);
+    if (heard) return heard->extra;
+    pollfd socket = {PQsocket(connection_.get()), POLLIN, 0};
+    if (poll(&socket, 1, 1000 * kPatienceSeconds) <= 0 || PQconsumeInput(connection_.get()) == 0) {
+      Fail("no notification came: ", PQerrorMessage(connection_.get()));
+    }
+  }
 }
 
 void Connection::Await(const std::string& sql, const std::string& what) {

@@ -50,6 +50,9 @@ class Connection {
   void RunPrepared(const char* name, const std::vector<std::string>& parameters);
   void CopyIn(const std::string& sql, std::string_view data);
 
+  // Waits for a notification on a channel that it listens to, and returns its payload.
+  std::string AwaitNotification();
+
   // Polls until the query returns true. Fails with `what` if that takes too long.
   void Await(const std::string& sql, const std::string& what);
 

@@ -23,12 +23,13 @@ enum class Side : uint8_t {
   kEmptyTrigger,      // Triggers with the row filter, whose function does nothing.
   kNoCapture,         // The same writes, with nobody watching.
   kUndisturbed,       // The same bystander just before the disturbance.
+  kNotify,            // A trigger that sends NOTIFY, and a connection that listens.
 };
 
 inline const std::vector<std::string> kSideNames = {
     "libpgrt",       "libpgrt-sql",  "libpgrt-sql-mixed",   "libpgrt-sql-opaque",
     "original",      "original-1ms", "logical-replication", "capture-only",
-    "empty-trigger", "no-capture",   "undisturbed"};
+    "empty-trigger", "no-capture",   "undisturbed", "notify"};
 
 inline const std::string& SideName(Side side) { return kSideNames[static_cast<size_t>(side)]; }
 

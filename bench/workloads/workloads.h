@@ -11,6 +11,10 @@ namespace bench {
 void Throughput(const Settings& settings, Report& report);
 void Drain(const Settings& settings, Report& report);
 void Latency(const Settings& settings, Report& report);
+void Quiet(const Settings& settings, Report& report);
+void Policies(const Settings& settings, Report& report);
+void Conditions(const Settings& settings, Report& report);
+void WideRows(const Settings& settings, Report& report);
 void WriteCost(const Settings& settings, Report& report);
 void Million(const Settings& settings, Report& report);
 void FanOut(const Settings& settings, Report& report);

@@ -86,6 +86,8 @@ struct PGRT_EXPORT Statistics {
   int64_t errors = 0;
   int64_t rejections = 0;
   int64_t reconnects = 0;
+  // How often a write has woken the device while it was idle.
+  int64_t wakeups = 0;
 
   // What has lasted for five heartbeats, and for a second at least.
   std::vector<Delay> delays = {};

@@ -68,7 +68,6 @@ start_postgres() {
 listen_addresses = '$PGHOST'
 unix_socket_directories = '$postgres_folder'
 max_connections = 200
-max_prepared_transactions = 20
 wal_level = logical
 fsync = off
 SETTINGS

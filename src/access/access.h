@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "access/policy_terms.h"
 #include "catalog/table.h"
 #include "filter/filter.h"
 #include "log/position.h"
@@ -26,6 +27,7 @@ struct RowPolicy {
   std::string warning;
   // `sql` applied to images.
   Query query;
+  std::vector<Requirement> requirements = {};
 };
 
 // What one role could see of one table at one time. Immutable.

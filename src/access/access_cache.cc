@@ -98,7 +98,7 @@ void AccessCache::Dispel(Doubts& doubts, std::string Digests::* digest, Clock::t
       left.push_back(std::move(doubt));
     } else if (Entry& entry = found->second; entry.known.checked_at < began) {
       entry.known.checked_at = began;
-      entry.digests.of_table = doubt.digests.of_table;
+      NoteTableDigest(entry, doubt.digests.of_table);
     }
   }
   doubts = std::move(left);
@@ -119,12 +119,18 @@ absl::StatusOr<bool> AccessCache::Record(const Doubt& doubt, const Result& descr
   entry.recorded_at = Clock::now();
   entry.described_at = as_of;
   entry.known.checked_at = std::max(entry.known.checked_at, began);
-  entry.digests = doubt.digests;
+  NoteTableDigest(entry, doubt.digests.of_table);
+  entry.digests.of_role = doubt.digests.of_role;
   if (description != entry.description) {
     entry.description = description;
-    entry.known = {std::move(access), std::move(as_of), ++revision_, entry.known.checked_at};
+    entry.known = {std::move(access), std::move(as_of), ++revision_, entry.known.doubts,
+                   entry.known.checked_at};
   }
   return true;
+}
+
+void AccessCache::NoteTableDigest(Entry& entry, const std::string& digest) {
+  if (std::exchange(entry.digests.of_table, digest) != digest) entry.known.doubts = ++doubts_;
 }
 
 void AccessCache::ForgetUnused() {

@@ -1,6 +1,7 @@
 #ifndef PGRT_ACCESS_ACCESS_CACHE_H_
 #define PGRT_ACCESS_ACCESS_CACHE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -24,6 +25,8 @@ class AccessCache {
     Snapshot as_of;
     // Grows when the answer changes. Zero if there is none yet.
     uint64_t revision = 0;
+    // Grows when any role or definition that the answer could depend on is found to have changed.
+    uint64_t doubts = 0;
     // The answer still held at this time or later.
     Clock::time_point checked_at;
   };
@@ -35,6 +38,8 @@ class AccessCache {
                                             Clock::time_point deadline = kNever);
 
   Known Get(int32_t table, const std::string& role) const;
+  // The highest of all `Known::doubts`.
+  uint64_t doubts() const { return doubts_; }
 
  private:
   using Key = std::pair<int32_t, std::string>;
@@ -64,8 +69,10 @@ class AccessCache {
   void Dispel(Doubts& doubts, std::string Digests::* digest, Clock::time_point began);
   // False if the table is locked.
   absl::StatusOr<bool> Record(const Doubt& doubt, const Result& described, Clock::time_point began);
+  void NoteTableDigest(Entry& entry, const std::string& digest);
   void ForgetUnused();
 
+  std::atomic<uint64_t> doubts_ = 0;
   mutable Mutex mutex_;
   std::map<Key, Entry> entries_ ABSL_GUARDED_BY(mutex_);
   uint64_t revision_ ABSL_GUARDED_BY(mutex_) = 0;

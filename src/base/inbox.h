@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/mutex.h"
+#include "base/pipe.h"
 
 namespace pgrt::internal {
 
@@ -23,6 +24,7 @@ class Inbox {
       const Lock lock(mutex_);
       if (closed_) return false;
       messages_.push_back(std::move(message));
+      RaisePipe();
     }
     changed_.NotifyOne();
     return true;
@@ -33,6 +35,7 @@ class Inbox {
     {
       const Lock lock(mutex_);
       woken_ = true;
+      RaisePipe();
     }
     changed_.NotifyOne();
   }
@@ -42,6 +45,7 @@ class Inbox {
     {
       const Lock lock(mutex_);
       closed_ = true;
+      RaisePipe();
     }
     changed_.NotifyOne();
   }
@@ -65,8 +69,27 @@ class Inbox {
     return taken;
   }
 
+  // For a thread that waits for a socket as well. Calls `wait`, unless `Take` would return at once.
+  // Whatever would end a `Take` meanwhile raises `pipe`.
+  template <typename Wait>
+  void WaitWith(const Pipe& pipe, const Wait& wait) {
+    {
+      const Lock lock(mutex_);
+      if (woken_ || closed_ || !messages_.empty()) return;
+      pipe_ = &pipe;
+    }
+    wait();
+    const Lock lock(mutex_);
+    if (std::exchange(pipe_, nullptr) == nullptr) pipe.Clear();
+  }
+
  private:
+  void RaisePipe() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (pipe_ != nullptr) std::exchange(pipe_, nullptr)->Raise();
+  }
+
   Mutex mutex_;
+  const Pipe* pipe_ ABSL_GUARDED_BY(mutex_) = nullptr;
   CondVar changed_;
   std::deque<Message> messages_ ABSL_GUARDED_BY(mutex_);
   bool woken_ ABSL_GUARDED_BY(mutex_) = false;

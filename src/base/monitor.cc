@@ -57,6 +57,7 @@ std::string Statistics::ToJson() const {
       .Integer("errors", errors)
       .Integer("rejections", rejections)
       .Integer("reconnects", reconnects)
+      .Integer("wakeups", wakeups)
       .Raw("delays", internal::DelaysJson(delays))
       .Integer("live_queries", live_queries)
       .Integer("live_rows", live_rows)
@@ -133,6 +134,7 @@ Statistics Monitor::Read() const {
       .errors = errors,
       .rejections = rejections,
       .reconnects = reconnects,
+      .wakeups = wakeups,
       .delays = delays_,
       .live_queries = live_queries,
       .live_rows = live_rows,

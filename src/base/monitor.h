@@ -36,6 +36,7 @@ class Monitor {
   Counter subscriptions_behind = 0;
   Counter pages_read = 0;
   Counter catch_up_pages_read = 0;
+  Counter wakeups = 0;
   Counter events_read = 0;
   Counter batches_delivered = 0;
   Counter items_delivered = 0;

@@ -98,6 +98,9 @@ struct Hub {
   Inbox<int> changed_replicas;
   // The streams on which `Mark` has been called: for a feed, and for a live query.
   std::array<Inbox<std::weak_ptr<Stream>>, 2> asking_for_marks;
+  // What the scheduler knows of the bell, for the runner of live queries. It wakes that with news.
+  std::atomic<bool> bell_has_rung = false;
+  std::atomic<bool> bell_may_stay_silent = false;
   Monitor monitor;
 };
 

@@ -31,6 +31,7 @@ constexpr DeviceMetric kDeviceMetrics[] = {
     {"queued_items", &Statistics::queued_items, "Items that wait to be taken."},
     {"queued_bytes", &Statistics::queued_bytes, "Size of what waits to be taken."},
     {"pages_read_total", &Statistics::pages_read, "Pages of the live log that held a change."},
+    {"wakeups_total", &Statistics::wakeups, "Times that a write woke the idle device."},
     {"catch_up_pages_read_total", &Statistics::catch_up_pages_read, "Pages read to catch up."},
     {"events_read_total", &Statistics::events_read, "Changes read from the log."},
     {"batches_delivered_total", &Statistics::batches_delivered, "Batches put on streams."},

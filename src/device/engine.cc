@@ -42,6 +42,7 @@ absl::StatusOr<std::shared_ptr<Engine>> Engine::Open(const DeviceOptions& option
   if (options.device_id.empty()) context->options.device_id = Cat("pgrt-", RandomHex());
   context->hub->id_prefix = Cat(RandomHex(), "-");
   PGRT_ASSIGN_OR_RETURN(context->stop, Pipe::Create());
+  PGRT_ASSIGN_OR_RETURN(context->wake_scheduler, Pipe::Create());
   PGRT_ASSIGN_OR_RETURN(Position now, Claim(*context));
 
   std::shared_ptr<Engine> engine(new Engine(std::move(context), Share(std::move(now))));

@@ -153,6 +153,16 @@ Alternatives AlternativesOf(const Term& term, const Operands& operands) {
   return *std::move(choice);
 }
 
+Alternatives EachWith(const Alternatives& alternatives, const Reach::Choice& choice) {
+  Alternatives combined;
+  for (const Conjunction& conjunction : alternatives) {
+    for (const auto& [column, hash] : choice) {
+      combined.emplace_back(conjunction).values.push_back({{column->name, column->kind}, hash});
+    }
+  }
+  return combined;
+}
+
 // A value must be within all the spans of its column. A range need only meet each of them.
 std::pair<const Column*, Span> NarrowestSpan(const Conjunction& all) {
   std::pair<const Column*, Span> best = all.spans.front();
@@ -182,7 +192,7 @@ IndexKey KeyOfConjunction(Conjunction& all) {
   const bool reversed = span.low == Span().low;
   // Widths are rounded up to a power of four, since each is another lookup for every change.
   const bool is_open = reversed || span.high == Span().high;
-  const int bits = is_open ? 64 : (static_cast<int>(std::bit_width(span.high - span.low)) + 2) & ~1;
+  const int bits = is_open ? 64 : (static_cast<int>(std::bit_width(span.high - span.low)) + 1) & ~1;
   key.signature.ordered = {column->name, is_range ? column->bound_kind : column->kind, is_range,
                            reversed, bits >= 64 ? UINT64_MAX : uint64_t{1} << bits};
   key.low = reversed ? ~span.high : span.low;
@@ -196,24 +206,20 @@ Span OrderedPart::BeginningsMeeting(Span own) const {
   return {own.low - std::min(own.low, width), own.high};
 }
 
-void Reach::Add(const Column& column, std::string_view key) {
-  values.push_back({{column.name, column.kind}, HashText(key)});
+size_t Reach::size() const {
+  size_t combinations = 1;
+  for (const Choice& choice : choices) combinations *= choice.size();
+  return combinations;
 }
 
 std::vector<IndexKey> KeysOf(const Filter& filter, const Reach* reach) {
   Alternatives alternatives = AlternativesOf(filter.shape->condition, filter.operands);
-  std::vector<IndexKey> keys;
-  for (Conjunction& conjunction : alternatives) {
-    if (reach == nullptr || alternatives.size() > kMostAlternativesWithReach) {
-      keys.push_back(KeyOfConjunction(conjunction));
-      continue;
-    }
-    for (const auto& value : reach->values) {
-      Conjunction within = conjunction;
-      within.values.push_back(value);
-      keys.push_back(KeyOfConjunction(within));
-    }
+  if (reach != nullptr && alternatives.size() <= kMostAlternativesWithReach) {
+    for (const Reach::Choice& choice : reach->choices) alternatives = EachWith(alternatives, choice);
   }
+  std::vector<IndexKey> keys;
+  keys.reserve(alternatives.size());
+  for (Conjunction& conjunction : alternatives) keys.push_back(KeyOfConjunction(conjunction));
   // With no parts, every image hashes to zero.
   if (keys.empty()) keys.push_back({.signature = {}, .hash = 1});
   std::sort(keys.begin(), keys.end());

@@ -71,11 +71,16 @@ struct IndexKey {
   uint64_t low = 0;
 };
 
-// Values of columns, of which every row that somebody may see has one. A plain value type.
+// The values that a row must have for somebody to see it: one of each choice. A plain value type,
+// but for the columns.
 struct Reach {
-  void Add(const Column& column, std::string_view key);
+  // Each is a column with the `HashText` of a value.
+  using Choice = std::vector<std::pair<const Column*, uint64_t>>;
 
-  std::vector<std::pair<HashedPart, uint64_t>> values;
+  // How many combinations there are.
+  size_t size() const;
+
+  std::vector<Choice> choices;
 };
 
 // Sorted, and never empty, so that a filter which matches no row is still found for a truncation or

@@ -16,6 +16,9 @@ constexpr size_t kQueryNewsAtOnce = 5000;
 constexpr Millis kSmallestBudget{40};
 constexpr Millis kLargestBudget{640};
 constexpr Millis kKeepIdleConnection{1000};
+// While others' changes keep the bell from being armed, the rounds that find nothing get no more
+// than one part in this many of the time.
+constexpr int kWaitPerIdleRound = 20;
 // Subscribers are told of an outage once so many reads in a row have failed.
 constexpr int kFailuresOfAnOutage = 3;
 
@@ -76,6 +79,10 @@ void QueryRunner::TakeNews(Clock::time_point deadline) {
   for (QueryRegistration& registration : registered) followers_.Admit(std::move(registration));
   for (const MemberRef& member : changed) followers_.NoteWishes(*member);
   if (mark_desk_.TakeNews()) next_poll_ = {};
+  if (context_.hub->bell_has_rung.exchange(false)) {
+    expects_changes_ = true;
+    next_poll_ = {};
+  }
   errands_.Collect();
 }
 
@@ -107,14 +114,19 @@ Clock::time_point QueryRunner::Turn() {
 Clock::time_point QueryRunner::NextRead() const {
   if (failures_ > 0) return retry_at_;
   if (!position_ || queries_.has_joining() || followers_.await_advance()) return {};
-  return std::min(next_poll_, queries_.next_due());
+  const Clock::time_point next_read = std::min(next_poll_, queries_.next_due());
+  if (!context_.hub->bell_may_stay_silent) return next_read;
+  const Clock::duration longest_wait =
+      std::max<Clock::duration>(kLongestWaitWithoutBell, kWaitPerIdleRound * idle_round_took_);
+  return std::min(next_read, read_at_ + longest_wait);
 }
 
 absl::Status QueryRunner::Read() {
   if (!position_) return StartOver(0);
   const Clock::time_point began = Clock::now();
   bool unchanged = false;
-  if (events_ == 0 && failures_ == 0 && !queries_.has_joining() && began < queries_.next_due()) {
+  if (!expects_changes_ && failures_ == 0 && !queries_.has_joining() &&
+      began < queries_.next_due()) {
     PGRT_ASSIGN_OR_RETURN(unchanged, IsUnchangedSince(reader_.connection(), *position_));
   }
   if (unchanged) {
@@ -122,6 +134,8 @@ absl::Status QueryRunner::Read() {
     read_at_ = began;
   } else {
     PGRT_RETURN_IF_ERROR(ReadWindow(began));
+    expects_changes_ = events_ > 0;
+    if (events_ == 0) idle_round_took_ = Clock::now() - began;
   }
   next_poll_ = began + PollDelay(events_, began - std::min(began, last_activity_),
                                  Millis(context_.options.poll_interval_ms));

@@ -65,6 +65,10 @@ class QueryRunner {
   Clock::time_point next_poll_;
   // Of the last window.
   size_t events_ = 0;
+  // Then the next read is not preceded by a look at whether there can be any.
+  bool expects_changes_ = false;
+  // Of the last round that found no event.
+  Clock::duration idle_round_took_{0};
   Millis budget_;
   int failures_ = 0;
   Clock::time_point retry_at_;

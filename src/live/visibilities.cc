@@ -2,36 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/hash/hash.h"
-#include "absl/strings/numbers.h"
-
 namespace pgrt::internal {
-namespace {
-
-uint64_t HashConcern(size_t read, size_t concern, std::string_view value) {
-  return absl::HashOf(read, concern, ToAbsl(value));
-}
-
-size_t NumberIn(const Image& row, std::string_view member) {
-  size_t number = 0;
-  return absl::SimpleAtoi(ToAbsl(row.Find(member)), &number) ? number : 0;
-}
-
-// Of the values that a change has for each of a read's concerns. False if it lacks one.
-bool HashConcerns(const Source& source, size_t read, const Event& event,
-                  std::vector<uint64_t>& hashes) {
-  const std::vector<Source::Concern>& concerns = source.reads[read].concerns;
-  for (const Image* image : {&event.before, &event.after}) {
-    for (size_t concern = 0; image->present() && concern < concerns.size(); ++concern) {
-      const std::string_view value = image->Find(concerns[concern].column);
-      if (value.empty()) return false;
-      hashes.push_back(HashConcern(read, concern, value));
-    }
-  }
-  return event.has_row();
-}
-
-}  // namespace
 
 void Visibilities::Add(LiveQuery& query) {
   const Plan& plan = *query.plan;
@@ -40,7 +11,7 @@ void Visibilities::Add(LiveQuery& query) {
     const Source* const source = node.source.get();
     if (source->reads.empty() && !(&node == &plan.root() && plan.remembers_verdicts)) continue;
     const auto placed = groups_.try_emplace(source);
-    for (const Source::Read& read : source->reads) {
+    for (const TableRead& read : source->reads) {
       if (placed.second && read.table_id != 0) readers_[read.table_id].insert(source);
     }
     Group& group = placed.first->second;
@@ -65,7 +36,7 @@ void Visibilities::Remove(LiveQuery& query) {
     group.by_settings.erase(visibility->settings_json);
     if (!group.by_settings.empty()) continue;
     groups_.erase(source);
-    for (const Source::Read& read : source->reads) {
+    for (const TableRead& read : source->reads) {
       readers_[read.table_id].erase(source);
       if (readers_[read.table_id].empty()) readers_.erase(read.table_id);
     }
@@ -86,19 +57,14 @@ void Visibilities::FindConcerned(int32_t table, const std::vector<Event>* events
 
 void Visibilities::FindConcerned(const Group& group, const Source& source, size_t read,
                                  const std::vector<Event>* events, Found& found) {
-  std::vector<uint64_t> hashes;
-  const auto narrows = [&](const Event& event) {
-    return HashConcerns(source, read, event, hashes);
-  };
-  if (events == nullptr || source.reads[read].concerns.empty() ||
-      !std::all_of(events->begin(), events->end(), narrows)) {
+  const std::optional<std::vector<uint64_t>> hashes =
+      events == nullptr ? std::nullopt : HashChangedConcerns(source.reads, read, *events);
+  if (!hashes) {
     for (const auto& entry : group.by_settings) found.insert(entry.second.get());
     return;
   }
   found.insert(group.unsure.begin(), group.unsure.end());
-  std::sort(hashes.begin(), hashes.end());
-  hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
-  for (const uint64_t hash : hashes) {
+  for (const uint64_t hash : *hashes) {
     for (auto entry = group.by_concern.lower_bound({hash, nullptr});
          entry != group.by_concern.end() && entry->first == hash; ++entry) {
       found.insert(entry->second);
@@ -134,8 +100,7 @@ void Visibilities::LearnConcerns(const std::shared_ptr<Visibility>& visibility,
   if (may_change && !visibility->IsUnchangedSince(position)) return;
   Group& group = groups_.at(visibility->source);
   for (const Event& row : rows) {
-    visibility->concerns.push_back(HashConcern(
-        NumberIn(row.after, "read"), NumberIn(row.after, "concern"), row.after.Find("value")));
+    visibility->concerns.push_back(HashSelectedConcern(row.after));
     group.by_concern.emplace(visibility->concerns.back(), visibility.get());
   }
   visibility->has_concerns = true;

@@ -14,6 +14,9 @@ namespace pgrt::internal {
 // anything to read.
 inline constexpr Millis kIdleAfter{10};
 
+// The longest wait while the bell may stay silent.
+inline constexpr Millis kLongestWaitWithoutBell{10};
+
 // The wait before reading again. A poll costs the server about as much as ten changes, so the
 // busier the writers, the more is gained by letting changes gather.
 inline Micros PollDelay(size_t events, Clock::duration idle, Millis longest) {

@@ -116,7 +116,35 @@ absl::StatusOr<Results> Connection::ExecuteEach(const std::vector<Statement>& st
   return outcome;
 }
 
+absl::Status Connection::Listen(std::string_view channel) {
+  if (listening_) return absl::OkStatus();
+  PGRT_RETURN_IF_ERROR(Execute({{Cat("LISTEN ", QuoteIdentifier(channel))}}, Millis(0)).status());
+  listening_ = true;
+  return absl::OkStatus();
+}
+
+void Connection::AwaitNotification(const Pipe& wake, Clock::time_point deadline) {
+  CollectNotifications();
+  if (raw_ && !notified_ && WaitFor(PQsocket(raw_.get()), POLLIN, &wake, deadline) > 0) {
+    ReadWhileIdle();
+  }
+}
+
+bool Connection::TakeNotifications() {
+  CollectNotifications();
+  return std::exchange(notified_, false);
+}
+
+void Connection::CollectNotifications() {
+  if (!listening_) return;
+  while (PGnotify* const notification = PQnotifies(raw_.get())) {
+    PQfreemem(notification);
+    notified_ = true;
+  }
+}
+
 void Connection::Close() {
+  listening_ = false;
   const bool idle = expected_.empty() && PQtransactionStatus(raw_.get()) == PQTRANS_IDLE;
   if (backend_ && !idle) abandoned_ = backend_;
   backend_.reset();

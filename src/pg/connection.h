@@ -61,6 +61,15 @@ class Connection {
   // Like `Execute`, but gives a result for each statement that returns rows.
   absl::StatusOr<Results> ExecuteEach(const std::vector<Statement>& statements, Millis patience);
 
+  // Listens on the one channel that a connection may have, until it is closed. Requires a backend
+  // of its own.
+  absl::Status Listen(std::string_view channel);
+  bool listening() const { return listening_; }
+  // Waits for a notification, for `wake` or until the deadline, with nothing under way.
+  void AwaitNotification(const Pipe& wake, Clock::time_point deadline);
+  // Whether any has come since the last call.
+  bool TakeNotifications();
+
   // Connects now, if need be, rather than on first use.
   absl::Status EnsureOpen();
   bool connected() const { return raw_ != nullptr; }
@@ -83,6 +92,7 @@ class Connection {
 
   // Takes in what arrived unasked, and closes the connection if the server has ended it.
   void ReadWhileIdle();
+  void CollectNotifications();
   absl::Status StartSession();
   absl::Status OverrideTimeouts(bool watch_client);
   // Runs statements and one sync, with nothing else under way.
@@ -119,6 +129,8 @@ class Connection {
   // A former backend that may not have heard that we left. The next session terminates it.
   std::optional<Backend> abandoned_;
   bool server_is_closing_ = false;
+  bool listening_ = false;
+  bool notified_ = false;
   // Why there is no connection, if it was not closed on purpose.
   absl::Status loss_;
 };

@@ -143,7 +143,7 @@ absl::Status RefuseUnfollowable(const Source& source) {
   };
   const std::string& name = source.table().name;
   if (!source.obstacle.empty()) return refusal(name, source.obstacle);
-  for (const Source::Read& read : source.reads) {
+  for (const TableRead& read : source.reads) {
     if (read.obstacle.empty()) continue;
     return refusal(Cat(read.name, ", which ", name, " reads through ",
                        read.through == "where_sql" ? "" : "a ", read.through),

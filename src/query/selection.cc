@@ -24,17 +24,17 @@ std::set<int64_t> ParseOidArray(std::string_view text) {
 }
 
 // The SQL of concerns may call any function.
-bool MayKeepPlanOf(const Plan& plan, const std::string* sql) {
-  return std::all_of(plan.nodes.begin(), plan.nodes.end(), [&](const Plan::Node& node) {
-    return node.source->plans_last && sql != &node.source->concerns_sql;
-  });
+bool MayKeepPlanOf(const Source& source, const std::string& sql) {
+  return source.plans_last && &sql != &source.concerns_sql;
 }
 
 }  // namespace
 
 void Selection::Add(const PlanRef& plan, const std::string& sql, const ViewerRef& viewer,
                     std::string request, bool alone) {
-  plans_.insert(plan);
+  if (plans_.insert(plan).second) {
+    for (const Plan::Node& node : plan->nodes) sources_.insert(node.source);
+  }
   size_t statement = statements_.size();
   if (!alone) {
     size_t& open = open_.try_emplace({&sql, viewer.get()}, statement).first->second;
@@ -43,9 +43,18 @@ void Selection::Add(const PlanRef& plan, const std::string& sql, const ViewerRef
     }
     statement = open;
   }
-  if (statement == statements_.size()) statements_.push_back({plan.get(), &sql, viewer});
+  if (statement == statements_.size()) {
+    const bool may_keep_plan = std::ranges::all_of(
+        plan->nodes, [&](const Plan::Node& node) { return MayKeepPlanOf(*node.source, sql); });
+    statements_.push_back({&sql, may_keep_plan, plan->has_unseen_reads, viewer});
+  }
   statements_[statement].requests.push_back(std::move(request));
   statements_[statement].numbers.push_back(size_++);
+}
+
+void Selection::Add(const SourceRef& source, const std::string& sql, const ViewerRef& viewer) {
+  sources_.insert(source);
+  statements_.push_back({&sql, MayKeepPlanOf(*source, sql), false, viewer, {}, {size_++}});
 }
 
 Statement Selection::RunQueries(const Terms& terms, bool may_prepare) const {
@@ -61,13 +70,13 @@ Statement Selection::RunQueries(const Terms& terms, bool may_prepare) const {
     const auto number = number_of.try_emplace(statement.sql, sqls.size() + 1);
     if (number.second) {
       sqls.emplace_back(*statement.sql);
-      keep.emplace_back(may_prepare && MayKeepPlanOf(*statement.plan, statement.sql) ? "t" : "f");
+      keep.emplace_back(may_prepare && statement.may_keep_plan ? "t" : "f");
     }
     numbers.push_back(number.first->second);
     roles.emplace_back(statement.viewer->identity.role);
     settings.push_back(statement.viewer->identity.SettingsJson());
     requests.push_back(ArrayLiteral(statement.requests));
-    list_locks.emplace_back(statement.plan->has_unseen_reads ? "t" : "f");
+    list_locks.emplace_back(statement.lists_locks ? "t" : "f");
   }
   return {"SELECT * FROM postg_realtime.run_queries($1, $2, $3, $4, $5, $6, $7, $8, $9)",
           {Param::TextArray(sqls), ArrayLiteral(keep), Cat("{", Join(numbers, ","), "}"),
@@ -78,11 +87,7 @@ Statement Selection::RunQueries(const Terms& terms, bool may_prepare) const {
 
 absl::StatusOr<Selection::Outcome> Selection::Run(Connection& connection,
                                                   const Terms& terms) const {
-  std::set<SourceRef> distinct;
-  for (const PlanRef& plan : plans_) {
-    for (const Plan::Node& node : plan->nodes) distinct.insert(node.source);
-  }
-  const std::vector<SourceRef> sources(distinct.begin(), distinct.end());
+  const std::vector<SourceRef> sources(sources_.begin(), sources_.end());
   std::set<int64_t> relations;
   for (const SourceRef& source : sources) {
     relations.insert(source->relations.begin(), source->relations.end());

@@ -56,6 +56,8 @@ class Selection {
   // statement of its own.
   void Add(const PlanRef& plan, const std::string& sql, const ViewerRef& viewer,
            std::string request, bool alone = false);
+  // For SQL that takes no request, and reads only what the source does. It must outlive this.
+  void Add(const SourceRef& source, const std::string& sql, const ViewerRef& viewer);
   size_t size() const { return size_; }
   size_t statements() const { return statements_.size(); }
 
@@ -64,8 +66,9 @@ class Selection {
 
  private:
   struct Shared {
-    const Plan* plan;
     const std::string* sql;
+    bool may_keep_plan;
+    bool lists_locks;
     ViewerRef viewer;
     std::vector<std::string> requests = {};
     // Of each request, among all.
@@ -76,6 +79,7 @@ class Selection {
   absl::Status ParseRows(const Result& result, Outcome& outcome) const;
 
   std::set<PlanRef> plans_;
+  std::set<SourceRef> sources_;
   std::vector<Shared> statements_;
   // The statement that takes further requests.
   absl::flat_hash_map<std::pair<const std::string*, const Viewer*>, size_t> open_;

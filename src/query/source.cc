@@ -13,21 +13,9 @@ std::set<int64_t> ParseOids(const Json& array) {
   return oids;
 }
 
-std::string ConcernsSql(const std::vector<Source::Read>& reads) {
-  std::vector<std::string> selects;
-  for (size_t read = 0; read < reads.size(); ++read) {
-    for (size_t concern = 0; concern < reads[read].concerns.size(); ++concern) {
-      selects.push_back(Cat(R"(SELECT pg_catalog.concat('{"read":)", read, R"(,"concern":)",
-                            concern, R"(,"value":', v, '}') FROM ()",
-                            reads[read].concerns[concern].sql, "\n) c(v) WHERE v IS NOT NULL"));
-    }
-  }
-  return selects.empty() ? "" : Cat("SELECT 1, ARRAY(", Join(selects, " UNION ALL "), ")");
-}
-
 void ParseReads(const Json& reads, Source& source) {
   for (const Json& json : reads.items) {
-    Source::Read& read = source.reads.emplace_back();
+    TableRead& read = source.reads.emplace_back();
     read.name = json["name"].text;
     read.table_id = static_cast<int32_t>(json["table_id"].integer());
     read.through = json["through"].text;
@@ -112,6 +100,17 @@ std::map<std::string, absl::StatusOr<int64_t>> FindOids(Connection& connection,
 }  // namespace
 
 std::string OidArray(const std::set<int64_t>& oids) { return Cat("{", Join(oids, ","), "}"); }
+
+absl::StatusOr<SourceRef> DescribeAsSource(Connection& connection, int32_t table,
+                                           const std::string& role) {
+  Transaction read = Transaction::Read(
+      {{"SELECT postg_realtime.describe_source(relation, $2, '{}'), relation FROM (SELECT (SELECT "
+        "relation::pg_catalog.oid FROM postg_realtime.tables WHERE id = $1)) found(relation)",
+        {Param::Integer(table), role}}});
+  read.one_snapshot = true;
+  const absl::StatusOr<Result> described = connection.Run(read);
+  return ParseSource(described.ok() ? described->Integer(0, 1) : 0, "", role, {}, described);
+}
 
 Statement SelectFingerprints(std::span<const SourceRef> sources) {
   std::vector<std::string> relations;

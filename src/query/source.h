@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "access/access.h"
+#include "access/table_reads.h"
 #include "pg/connection.h"
 
 namespace pgrt::internal {
@@ -22,22 +23,6 @@ struct Source {
     int64_t table_oid;
     std::vector<std::string> columns;
     std::vector<std::string> references;
-  };
-  // A change of a table concerns only the identities for which `sql` selects its value of `column`.
-  struct Concern {
-    std::string column;
-    std::string sql;
-  };
-  // A table that is read by way of policies, views or functions.
-  struct Read {
-    std::string name;
-    // Zero if it is not subscribable.
-    int32_t table_id = 0;
-    std::string through;
-    // Why its changes are not all in the log, and the cure. Empty if they are.
-    std::string obstacle;
-    // Any one of them may apply. If there is none, every change concerns everybody.
-    std::vector<Concern> concerns;
   };
 
   const Table& table() const { return *access->table; }
@@ -52,7 +37,7 @@ struct Source {
   AccessRef access;
   std::vector<std::vector<std::string>> unique_keys;
   std::vector<ForeignKey> foreign_keys;
-  // As in `Read`, of the table itself.
+  // As in `TableRead`, of the table itself.
   std::string obstacle;
   // The columns on which it depends whether the role sees a row. Absent if any might matter.
   std::optional<std::vector<std::string>> policy_columns;
@@ -63,9 +48,8 @@ struct Source {
   bool plans_last = false;
   // Whether it may read tables that the catalogs do not show.
   bool has_unseen_reads = false;
-  std::vector<Read> reads;
-  // Selects {"read": …, "concern": …, "value": …} for each value of each concern. Empty if there
-  // are no concerns.
+  std::vector<TableRead> reads;
+  // From `ConcernsSql`.
   std::string concerns_sql;
   bool concerns_read_tables = false;
 
@@ -79,6 +63,10 @@ struct Source {
 using SourceRef = std::shared_ptr<const Source>;
 
 std::string OidArray(const std::set<int64_t>& oids);
+
+// A subscribable table, as the role's SELECT reads it. Errors are as from `ParseAccess`.
+absl::StatusOr<SourceRef> DescribeAsSource(Connection& connection, int32_t table,
+                                           const std::string& role);
 
 // Selects a row for each source, whose value is its `fingerprint` unless that is out of date.
 Statement SelectFingerprints(std::span<const SourceRef> sources);

@@ -139,7 +139,7 @@ std::shared_ptr<const QueryReport> ReportOn(const Plan& plan) {
     if (node.path == Plan::Path::kLink) narrowed_by = "join";
     if (!source.obstacle.empty()) narrowed_by = "refresh_ms";
     if (!source.is_view()) found.emplace(source.table().name, "query", narrowed_by);
-    for (const Source::Read& read : source.reads) {
+    for (const TableRead& read : source.reads) {
       const char* by_concerns = read.concerns.empty() ? "nothing" : "concerns";
       found.emplace(read.name, read.through, read.obstacle.empty() ? by_concerns : "refresh_ms");
     }

@@ -17,11 +17,7 @@ class Verdicts {
   // Equal for rows that get the same verdict. Nothing if the image lacks a column.
   static std::optional<std::string> CaseOf(const Source& source, const Image& image) {
     std::string values;
-    for (const std::string& column : *source.policy_columns) {
-      const std::string_view value = image.FindExact(column);
-      if (value.empty()) return std::nullopt;
-      Append(values, value, ",");
-    }
+    if (!AppendCase(*source.policy_columns, image, values)) return std::nullopt;
     return values;
   }
 

@@ -35,6 +35,8 @@ struct Context {
   int64_t holder = 0;
   std::shared_ptr<Hub> hub = std::make_shared<Hub>();
   std::unique_ptr<Pipe> stop;
+  // For the scheduler to be woken by while it waits for the bell.
+  std::unique_ptr<Pipe> wake_scheduler;
 };
 
 }  // namespace pgrt::internal

@@ -106,6 +106,11 @@ Verdict Backlog::VerdictAt(Stage stage, bool after) const {
 }
 
 void Backlog::Decide(Item& item, uint32_t hit, bool after, Verdict verdict, bool raised) {
+  if (verdict == Verdict::kAskPolicy && judges_.memory != nullptr && !raised) {
+    const Event& event = item.slice->event(item.hits[hit].event);
+    const std::optional<bool> visible = judges_.memory->Recall(after ? event.after : event.before);
+    if (visible) verdict = *visible ? Verdict::kYes : Verdict::kNo;
+  }
   item.hits[hit].side(after) = verdict;
   if (!IsOpen(verdict)) return;
   const int stage =
@@ -163,6 +168,9 @@ std::optional<Question> Backlog::Ask() {
     return std::nullopt;
   }
   asked.images = wording.images();
+  if (asked.stage == kPolicy && judges_.memory != nullptr) {
+    asked.noted = judges_.memory->NoteQuestion();
+  }
   wording.question.timeout = asked.timeout = TimeoutFor(asked);
   asked_ = std::move(asked);
   return std::move(wording.question);
@@ -261,6 +269,7 @@ std::vector<Backlog::Fault> Backlog::Apply(const Answer& answer) {
     SettleJoin(asked, answer.matches);
     return {};
   }
+  if (asked.noted != 0) RememberVerdicts(asked, answer.matches);
   Settle(asked, [&](Pair pair, bool after) {
     const bool passed = std::binary_search(answer.matches.begin(), answer.matches.end(), pair);
     return passed ? VerdictAt(static_cast<Stage>(asked.stage + 1), after) : Verdict::kNo;
@@ -282,6 +291,20 @@ void Backlog::Settle(const Asked& asked, const Judge& judge) {
     --open.item->open;
   }
   line.Drop(asked.pairs.size());
+}
+
+void Backlog::RememberVerdicts(const Asked& asked, const std::vector<Pair>& matches) const {
+  // Images are numbered in the order in which they first appear.
+  uint32_t next_image = 0;
+  for (size_t place = 0; place < asked.pairs.size(); ++place) {
+    const Pair pair = asked.pairs[place];
+    if (pair.first != next_image) continue;
+    ++next_image;
+    const Open& open = lines_[kPolicy][place];
+    const Event& event = open.item->slice->event(open.hit().event);
+    judges_.memory->Remember(asked.noted, open.after ? event.after : event.before,
+                             std::binary_search(matches.begin(), matches.end(), pair));
+  }
 }
 
 void Backlog::SettleJoin(const Asked& asked, const std::vector<Pair>& matches) {

@@ -17,6 +17,7 @@
 #include "pg/pool.h"
 #include "remote/question.h"
 #include "remote/quota.h"
+#include "remote/verdict_memory.h"
 
 namespace pgrt::internal {
 
@@ -43,6 +44,8 @@ class Backlog {
     const Query* policy = nullptr;
     // Then the image before a change never passes it.
     bool policy_needs_current = false;
+    // Of the policy's verdicts. May be null.
+    VerdictMemory* memory = nullptr;
     // Longer than this for one image and one filter is that filter's fault.
     Millis timeout{0};
     // How many filters there are, and all of them.
@@ -135,6 +138,8 @@ class Backlog {
     // How many distinct pairs, or events to join.
     size_t size = 0;
     size_t images = 0;
+    // From `VerdictMemory::NoteQuestion`.
+    uint64_t noted = 0;
     Millis timeout{0};
   };
   class Wording;
@@ -157,6 +162,7 @@ class Backlog {
   // What stays open is asked again.
   template <typename Judge>
   void Settle(const Asked& asked, const Judge& judge);
+  void RememberVerdicts(const Asked& asked, const std::vector<Pair>& matches) const;
   void SettleJoin(const Asked& asked, const std::vector<Pair>& matches);
   void SettleUnreadable(const Asked& asked, const std::vector<uint32_t>& images);
   // A SELECT would not try `where_sql` on a hidden row. So an image on which it has raised goes to

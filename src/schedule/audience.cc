@@ -5,6 +5,16 @@
 #include "deliver/stream.h"
 
 namespace pgrt::internal {
+namespace {
+
+// Each group has a key for each of a reach's values, and all are replaced when that changes.
+bool IsSmallEnoughFor(const Reach& reach, const Cohort& cohort) {
+  constexpr size_t kMostGroups = 256;
+  constexpr size_t kMostKeys = 4096;
+  return cohort.groups.size() <= kMostGroups && cohort.groups.size() * reach.size() <= kMostKeys;
+}
+
+}  // namespace
 
 Ticket Audience::Add(Member& member, Filter filter, const ViewerRef& viewer, bool isolated) {
   Cohort& cohort = CohortFor(filter, viewer, isolated);
@@ -24,6 +34,10 @@ Cohort& Audience::CohortFor(const Filter& filter, const ViewerRef& viewer, bool 
   cohort = std::make_unique<Cohort>(filter.shape, viewer, isolation, lane_);
   if (filter.shape->IsJoined()) joined_.insert(cohort.get());
   if (cohort->always_asks()) ++always_asking_;
+  if (viewer->access->policy) {
+    under_policy_.emplace(viewer.get(), cohort.get());
+    without_sight.insert(cohort.get());
+  }
   ShapeUse& use = shapes[filter.shape.get()];
   if (use.cohorts++ == 0) {
     use.access = viewer->access;
@@ -43,8 +57,27 @@ uint32_t Audience::GroupFor(Cohort& cohort, Filter filter) {
   group.place_in_cohort = static_cast<uint32_t>(cohort.groups.size());
   cohort.groups.push_back(number);
   by_filter_.insert(number);
-  filters_.Add(group.entry);
+  filters_.Add(group.entry, cohort.reach.get());
+  if (cohort.reach) FollowSight(cohort);
   return number;
+}
+
+void Audience::FollowSight(Cohort& cohort) {
+  std::shared_ptr<const Reach> reach = cohort.sight ? cohort.sight->reach() : nullptr;
+  if (reach && !IsSmallEnoughFor(*reach, cohort)) reach = nullptr;
+  if (reach == cohort.reach) return;
+  for (const uint32_t number : cohort.groups) {
+    filters_.Remove(groups_[number].entry, cohort.reach.get());
+    filters_.Add(groups_[number].entry, reach.get());
+  }
+  cohort.reach = std::move(reach);
+}
+
+void Audience::FollowSight(const Viewer& viewer) {
+  for (auto entry = under_policy_.lower_bound({&viewer, nullptr});
+       entry != under_policy_.end() && entry->first == &viewer; ++entry) {
+    FollowSight(*entry->second);
+  }
 }
 
 Member* Audience::Remove(Ticket ticket) {
@@ -65,7 +98,7 @@ Member* Audience::Remove(Ticket ticket) {
 void Audience::RemoveGroup(Group& group) {
   Cohort& cohort = *group.cohort;
   const uint32_t number = group.entry.number;
-  filters_.Remove(group.entry);
+  filters_.Remove(group.entry, cohort.reach.get());
   by_filter_.erase(number);
   groups_[cohort.groups.back()].place_in_cohort = group.place_in_cohort;
   cohort.groups[group.place_in_cohort] = cohort.groups.back();
@@ -89,7 +122,8 @@ void Audience::Sweep() {
     if (cohort->members > 0) continue;
     cohort->checked.reset();
     FreeEmptiedGroups(*cohort);
-    for (auto* set : {&joined_, &with_backlog, &answered}) set->erase(cohort);
+    for (auto* set : {&joined_, &with_backlog, &answered, &without_sight}) set->erase(cohort);
+    under_policy_.erase({cohort->viewer.get(), cohort});
     if (cohort->always_asks()) --always_asking_;
     const Shape* const shape = cohort->shape.get();
     if (--shapes[shape].cohorts == 0) shapes.erase(shape);

@@ -6,10 +6,12 @@
 #include <tuple>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "access/access.h"
+#include "access/policy_memory.h"
 #include "base/slots.h"
 #include "deliver/cursor.h"
 #include "deliver/member.h"
@@ -24,7 +26,7 @@ struct Cohort {
   Cohort(ShapeRef shape, ViewerRef viewer, size_t isolation, const Cursor& lane)
       : shape(std::move(shape)), viewer(std::move(viewer)), isolation(isolation), cursor(&lane) {}
 
-  // Whether Postgres has a say in every change.
+  // Whether Postgres has a say in every change, unless its answer is remembered.
   bool always_asks() const { return viewer->access->policy || shape->AsksSql(); }
   bool has_backlog() const { return checked && !checked->backlog.empty(); }
 
@@ -37,6 +39,10 @@ struct Cohort {
   // Their numbers.
   std::vector<uint32_t> groups;
   size_t members = 0;
+  // Null unless it is under a policy.
+  std::shared_ptr<Sight> sight;
+  // With which its groups are in the index. May be null.
+  std::shared_ptr<const Reach> reach;
   // Made when it is first needed.
   std::shared_ptr<CheckedBacklog> checked;
   // What the backlog has found, until it is dealt with.
@@ -78,6 +84,9 @@ class Audience {
   Member* Remove(Ticket ticket);
   // Destroys the cohorts that have no members. Until then, pointers to them stay valid.
   void Sweep();
+  // Indexes the cohort, or all of a viewer's, by the reach that its sight has now.
+  void FollowSight(Cohort& cohort);
+  void FollowSight(const Viewer& viewer);
   // Call when items have left the cohort's backlog.
   void FreeEmptiedGroups(Cohort& cohort);
 
@@ -113,6 +122,8 @@ class Audience {
   absl::flat_hash_set<Cohort*> with_backlog;
   // Of those, the ones that have had answers since they were last served.
   absl::flat_hash_set<Cohort*> answered;
+  // Cohorts under a policy that have yet to be given their sight.
+  absl::flat_hash_set<Cohort*> without_sight;
 
   // What is known about one of the cohorts' shapes.
   struct ShapeUse {
@@ -162,6 +173,7 @@ class Audience {
   absl::flat_hash_map<CohortKey, std::unique_ptr<Cohort>> cohorts_;
   absl::flat_hash_set<Cohort*> joined_;
   absl::flat_hash_set<Cohort*> emptied_;
+  absl::btree_set<std::pair<const Viewer*, Cohort*>> under_policy_;
   size_t always_asking_ = 0;
   absl::flat_hash_map<const Stream*, size_t> members_by_stream_;
 };

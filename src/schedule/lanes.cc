@@ -85,6 +85,9 @@ void Lanes::Place(std::vector<Member*> members) {
     const Filter& filter = roster_[*member].filter;
     const Table& table = *filter.shape->table;
     LaneKind kind{table.id, IsIndexed(filter), roster_[*member].marks};
+    // They are alike only until their reaches are known, which is no reason to part them.
+    const std::optional<RowPolicy>& policy = roster_[*member].viewer->access->policy;
+    kind.overflow = !kind.indexed && policy && !policy->requirements.empty();
     const PositionRef position = member->skip_through();
     Lane* lane = Find(kind, *position);
     if (lane != nullptr && lane->audience.filters().HasAlike(filter, kMostAlike)) {

@@ -18,6 +18,7 @@ class Lanes {
   // An attached lane that has more than `most_queued_bytes` waiting is left to catch up.
   Lanes(Roster& roster, PositionRef now, size_t most_queued_bytes);
 
+  bool empty() const { return by_kind_.empty(); }
   const PositionRef& live() const { return live_; }
   // All that had committed by then is in `live`.
   Clock::time_point live_at() const { return live_at_; }

@@ -12,26 +12,66 @@ void LiveReader::ExpectChanges() {
   next_poll_ = std::min(next_poll_, last_activity_ + Millis(1));
 }
 
+Clock::time_point LiveReader::next_due() const {
+  if (!bell_.MayStaySilent(lanes_.live()->base)) return next_poll_;
+  return std::min(next_poll_, polled_at_ + kLongestWaitWithoutBell);
+}
+
+bool LiveReader::AwaitBell(Clock::time_point deadline) {
+  if (!bell_.armed()) return false;
+  const Pipe& wake = *context_.wake_scheduler;
+  context_.hub->changed.WaitWith(wake, [&] { connection_.AwaitNotification(wake, deadline); });
+  return true;
+}
+
+void LiveReader::HearBell() {
+  if (!bell_.TakeRing()) return;
+  ++context_.monitor().wakeups;
+  last_activity_ = next_poll_ = Clock::now();
+  if (context_.monitor().live_queries == 0) return;
+  context_.hub->bell_has_rung = true;
+  context_.hub->changed_queries.Wake();
+}
+
+void LiveReader::TendBell() {
+  const bool has_queries = context_.monitor().live_queries > 0;
+  const absl::Status status = bell_.Tend(has_queries || !lanes_.empty());
+  // The next read finds out about a lost connection.
+  if (!status.ok() && connection_.connected()) {
+    context_.monitor().Log(LogLevel::kWarning,
+                           Cat("cannot have writers wake this device: ", Message(status)));
+  }
+  const bool silent = has_queries && bell_.MayStaySilent(lanes_.live()->base);
+  if (!context_.hub->bell_may_stay_silent.exchange(silent) && silent) {
+    context_.hub->changed_queries.Wake();
+  }
+}
+
 absl::Status LiveReader::Poll() {
-  const Clock::time_point opened_at = Clock::now();
+  const Clock::time_point opened_at = polled_at_ = Clock::now();
   const PositionRef from = lanes_.live();
   bool unchanged = false;
   if (!std::exchange(last_poll_failed_, true) && opened_at - last_activity_ > kIdleAfter) {
-    PGRT_ASSIGN_OR_RETURN(unchanged, IsUnchangedSince(connection_, *from));
+    PGRT_ASSIGN_OR_RETURN(unchanged, bell_.LookAtLog(*from));
   }
   size_t events = 0;
   if (unchanged) {
     lanes_.NoteNoChange(opened_at);
   } else {
-    PGRT_ASSIGN_OR_RETURN(
-        const RecentWindow window,
-        reader_.ReadRecent(connection_, parser_, from, nullptr, lanes_.AttachedTables()));
+    std::vector<int32_t> tables = lanes_.AttachedTables();
+    recaller_.AddWatchedTables(tables);
+    PGRT_ASSIGN_OR_RETURN(const RecentWindow window,
+                          reader_.ReadRecent(connection_, parser_, from, nullptr, tables));
     PGRT_ASSIGN_OR_RETURN(const bool usable,
                           CheckEpoch(window, window.target.xmax < from->base.xmax));
     if (!usable) return absl::OkStatus();
+    recaller_.NoteWindow(window, window.state.HasExpired(*from));
     lanes_.Advance(window, opened_at);
     events = Count(window);
-    if (events > 0 || !window.crowded_tables.empty()) last_activity_ = opened_at;
+    if (events > 0 || !window.crowded_tables.empty()) {
+      last_activity_ = opened_at;
+      bell_.NoteWrites();
+    }
   }
   last_poll_failed_ = false;
   last_took_ = Clock::now() - opened_at;

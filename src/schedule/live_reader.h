@@ -4,10 +4,12 @@
 #include <span>
 
 #include "base/thread.h"
+#include "log/bell.h"
 #include "log/reader.h"
 #include "registry/context.h"
 #include "schedule/epochs.h"
 #include "schedule/lanes.h"
+#include "schedule/recaller.h"
 
 namespace pgrt::internal {
 
@@ -16,18 +18,28 @@ namespace pgrt::internal {
 class LiveReader {
  public:
   LiveReader(const Context& context, const LogReader& reader, Connection& connection, Lanes& lanes,
-             Epochs& epochs)
+             Epochs& epochs, Recaller& recaller)
       : context_(context),
         reader_(reader),
         connection_(connection),
         lanes_(lanes),
-        epochs_(epochs) {}
+        epochs_(epochs),
+        recaller_(recaller) {}
 
-  Clock::time_point next_due() const { return next_poll_; }
+  Clock::time_point next_due() const;
   // How long the last read took.
   Clock::duration last_took() const { return last_took_; }
   // Polls soon and often for a while. Changes tend to follow a subscription closely.
   void ExpectChanges();
+
+  // If the bell is armed, waits until it rings, the hub has news for the scheduler or the deadline
+  // passes, and returns true.
+  bool AwaitBell(Clock::time_point deadline);
+  // Has the log read at once if it has rung.
+  void HearBell();
+  // Call after delivering, which should not wait for it.
+  void TendBell();
+  Clock::time_point bell_due() const { return bell_.next_due(); }
 
   // Any of these may find a new epoch, which destroys all lanes. They give kAborted if the device
   // has been fenced.
@@ -50,7 +62,10 @@ class LiveReader {
   Connection& connection_;
   Lanes& lanes_;
   Epochs& epochs_;
+  Recaller& recaller_;
   PageParser parser_;
+  Bell bell_{connection_};
+  Clock::time_point polled_at_;
   Clock::time_point next_poll_;
   Clock::time_point last_activity_;
   Clock::duration last_took_{0};

@@ -72,6 +72,7 @@ Clock::time_point Pump::Turn(std::span<Lane* const> lanes, Clock::duration budge
 bool Pump::Tend(Lane& lane) {
   Audience& audience = lane.audience;
   reviewer_.Apply(lane);
+  recaller_.Adopt(lane);
   while (!WaitsForRoom(lane) && !audience.answered.empty()) {
     // Sending takes a cohort off the set, unless the streams fill up first.
     for (Cohort* cohort : std::vector(audience.answered.begin(), audience.answered.end())) {
@@ -95,7 +96,7 @@ bool Pump::Tend(Lane& lane) {
   } else {
     const bool full = lane.pumping.full_since != kNever;
     SetHoldup(lane, full ? kQueueIsFull : WhyBehind(lane, lanes_));
-    return !lane.queue.empty() && !marker_.Holds(lane);
+    return !lane.queue.empty() && !marker_.Holds(lane) && recaller_.Clears(lane);
   }
   return false;
 }

@@ -7,6 +7,7 @@
 #include "registry/context.h"
 #include "schedule/lanes.h"
 #include "schedule/marker.h"
+#include "schedule/recaller.h"
 #include "schedule/reviewer.h"
 #include "schedule/router.h"
 
@@ -16,12 +17,13 @@ namespace pgrt::internal {
 // scheduler's thread alone.
 class Pump {
  public:
-  Pump(const Context& context, Roster& roster, Lanes& lanes, Reviewer& reviewer, Router& router,
-       const Marker& marker)
+  Pump(const Context& context, Roster& roster, Lanes& lanes, Reviewer& reviewer, Recaller& recaller,
+       Router& router, const Marker& marker)
       : context_(context),
         roster_(roster),
         lanes_(lanes),
         reviewer_(reviewer),
+        recaller_(recaller),
         router_(router),
         marker_(marker) {}
 
@@ -45,6 +47,7 @@ class Pump {
   Roster& roster_;
   Lanes& lanes_;
   Reviewer& reviewer_;
+  Recaller& recaller_;
   Router& router_;
   const Marker& marker_;
   Clock::time_point next_due_ = kNever;

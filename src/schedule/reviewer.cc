@@ -11,6 +11,10 @@ namespace {
 
 // An idle table's access is looked at this many times less often than a busy one's.
 constexpr int kIdleReviewFactor = 5;
+// But a few that have had a change lately are kept checked, so that their next need not wait.
+constexpr size_t kMostLanesKeptChecked = 16;
+constexpr std::chrono::minutes kKeptCheckedFor{5};
+constexpr Millis kShortestIntervalToKeepChecked{500};
 
 }  // namespace
 
@@ -20,6 +24,14 @@ void Reviewer::TakeAnswers() {
   }
   const Clock::time_point now = Clock::now();
   const Millis interval = context_.heartbeat_interval();
+  if (interval >= kShortestIntervalToKeepChecked && now - kept_checked_at_ >= interval / 16) {
+    kept_checked_at_ = now;
+    size_t kept = 0;
+    lanes_.ForEach([&](const Lane& lane) {
+      if (lane.pumping.last_turn_at + kKeptCheckedFor < now || ++kept > kMostLanesKeptChecked) return;
+      if (lane.review.checked_at < now - interval * 3 / 4) Want(lane, false);
+    });
+  }
   if (now - swept_at_ < kIdleReviewFactor * interval) return;
   swept_at_ = now;
   lanes_.ForEach([&](const Lane& lane) {

@@ -41,6 +41,7 @@ class Reviewer {
   Roster& roster_;
   Lanes& lanes_;
   Clock::time_point swept_at_ = Clock::now();
+  Clock::time_point kept_checked_at_;
 };
 
 }  // namespace pgrt::internal

@@ -21,6 +21,18 @@ std::vector<uint32_t> EventsToJoin(const Shape& shape, const Slice& slice, uint3
   return events;
 }
 
+// Applies what is remembered of the policy's verdicts. False if Postgres still has a say.
+bool RecallVerdicts(const Cohort& cohort, const Event& event, Hit& hit) {
+  if (!cohort.sight || cohort.shape->AsksSql()) return false;
+  for (const bool after : {false, true}) {
+    if (hit.side(after) != Verdict::kYes || !event.has_row()) continue;
+    const std::optional<bool> visible = cohort.sight->Recall(after ? event.after : event.before);
+    if (!visible) return false;
+    if (!*visible) hit.side(after) = Verdict::kNo;
+  }
+  return true;
+}
+
 }  // namespace
 
 void Router::MatchSlice(Lane& lane) {
@@ -35,7 +47,7 @@ void Router::MatchSlice(Lane& lane) {
     matcher_.Match(audience.filters(), *lane.queue.front()->page, first, matches);
     end = matches.end;
     slice = lane.queue.Hold(end, matches.hits.size() + audience.joined_cohorts().size());
-    HitsByCohort held_back = HitsToHoldBack(audience, matches);
+    HitsByCohort held_back = HitsToHoldBack(audience, *slice->stretch->page, matches);
     refused = SendDirectly(lane, *slice, matches, held_back);
     for (auto& entry : held_back) {
       const std::vector<uint32_t> to_join = EventsToJoin(*entry.first->shape, *slice, first, end);
@@ -47,19 +59,21 @@ void Router::MatchSlice(Lane& lane) {
   lane.queue.Pass(*slice, end);
 }
 
-Router::HitsByCohort Router::HitsToHoldBack(Audience& audience, const Matches& matches) {
+Router::HitsByCohort Router::HitsToHoldBack(Audience& audience, const Page& page, Matches& matches) {
   HitsByCohort held_back;
   if (!matches.has_open_verdicts && audience.with_backlog.empty() &&
       !audience.has_cohort_that_always_asks()) {
     return held_back;
   }
   for (Cohort* cohort : audience.joined_cohorts()) held_back.try_emplace(cohort);
-  for (const Hit& hit : matches.hits) {
+  for (Hit& hit : matches.hits) {
     Cohort* const cohort = audience.group(hit.entry->number).cohort;
-    if (cohort->always_asks() || cohort->has_backlog() || IsOpen(hit.before) || IsOpen(hit.after)) {
+    if (cohort->has_backlog() || IsOpen(hit.before) || IsOpen(hit.after) ||
+        (cohort->always_asks() && !RecallVerdicts(*cohort, page.events[hit.event], hit))) {
       held_back.try_emplace(cohort);
     }
   }
+  if (held_back.empty()) return held_back;
   for (const Hit& hit : matches.hits) {
     const auto held = held_back.find(audience.group(hit.entry->number).cohort);
     if (held != held_back.end()) held->second.push_back(hit);
@@ -84,8 +98,9 @@ std::vector<Member*> Router::SendDirectly(Lane& lane, const Slice& slice, const 
     if (!held_back.empty() && held_back.contains(group.cohort)) continue;
     hits.clear();
     for (uint32_t at = group.entry.last_hit; at != Entry::kNone; at = all[at].previous) {
-      hits.push_back(&all[at]);
+      if (!all[at].settled_no()) hits.push_back(&all[at]);
     }
+    if (hits.empty()) continue;
     std::reverse(hits.begin(), hits.end());
     distributor.Add(group, hits);
   }
@@ -112,6 +127,7 @@ std::shared_ptr<CheckedBacklog> Router::MakeBacklog(Lane& lane, Cohort& cohort) 
       .identity = &cohort.viewer->identity,
       .policy = policy ? &policy->query : nullptr,
       .policy_needs_current = policy && policy->current_only,
+      .memory = cohort.sight.get(),
       .timeout = context_.condition_timeout(),
       .count_filters = [&cohort] { return cohort.groups.size(); },
       .list_filters =

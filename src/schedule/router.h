@@ -30,7 +30,7 @@ class Router {
  private:
   using HitsByCohort = absl::flat_hash_map<Cohort*, std::vector<Hit>>;
 
-  static HitsByCohort HitsToHoldBack(Audience& audience, const Matches& matches);
+  static HitsByCohort HitsToHoldBack(Audience& audience, const Page& page, Matches& matches);
   static std::vector<Member*> SendDirectly(Lane& lane, const Slice& slice, const Matches& matches,
                                            const HitsByCohort& held_back);
   void AddToBacklog(Lane& lane, Cohort& cohort, const std::shared_ptr<const Slice>& slice,

@@ -32,13 +32,14 @@ Scheduler::Scheduler(Services services, const PositionRef& now)
       roster_(services_.registrar, checkpoints_),
       lanes_(roster_, now, static_cast<size_t>(context_.options.read_chunk_bytes)),
       epochs_(context_, connection_, lanes_, checkpoints_),
-      live_(context_, reader_, connection_, lanes_, epochs_),
+      recaller_(context_, services_.access, errands_, lanes_),
+      live_(context_, reader_, connection_, lanes_, epochs_, recaller_),
       catch_up_(context_, reader_, errands_, roster_, lanes_, live_),
       reviewer_(context_, services_.access, errands_, roster_, lanes_),
       router_(context_, checker_, roster_),
       marker_(roster_, lanes_,
               std::max(kShortestWaitForMarks, Millis(context_.options.poll_interval_ms))),
-      pump_(context_, roster_, lanes_, reviewer_, router_, marker_),
+      pump_(context_, roster_, lanes_, reviewer_, recaller_, router_, marker_),
       loader_(context_, errands_, roster_) {
   checkpoints_.BeginEpoch(now);
 }
@@ -75,7 +76,9 @@ void Scheduler::Finish() {
 }
 
 void Scheduler::TakeNews(Clock::time_point deadline) {
+  if (live_.AwaitBell(deadline)) deadline = {};
   const std::vector<MemberRef> changed = context_.hub->changed.Take(deadline, kNewsAtOnce);
+  live_.HearBell();
   if (stopping_) checkpoints_.NoteClosing();
   std::vector<Registration> registered = registrations_.Take({}, kNewsAtOnce);
   if (registered.size() == kNewsAtOnce) context_.hub->changed.Wake();
@@ -102,16 +105,20 @@ Clock::time_point Scheduler::Turn() {
   // Like other marks, these follow the window's events for the stream's other feeds.
   if (!marker_.in_round()) mark_desk_.Answer(lanes_.live(), lanes_.live_at());
   lanes_.Tidy(lanes);
+  if (recaller_.TakeNeedToRead()) live_.ExpectChanges();
   reviewer_.Dispatch();
   checker_.Dispatch();
-  next_turn = std::min({next_turn, catch_up_.Dispatch(lanes), loader_.Dispatch()});
+  next_turn = std::min({next_turn, catch_up_.Dispatch(lanes), loader_.Dispatch(),
+                        recaller_.Dispatch()});
   Publish(lanes);
   Checkpoint(lanes);
+  if (failures_ == 0) live_.TendBell();
 
   const bool may_read_at_once =
       roster_.has_unplaced() || std::any_of(lanes.begin(), lanes.end(),
                                             [&](const Lane* lane) { return live_.IsNear(*lane); });
-  const Clock::time_point next_read = may_read_at_once ? Clock::time_point() : live_.next_due();
+  const Clock::time_point next_read =
+      may_read_at_once ? Clock::time_point() : std::min(live_.next_due(), live_.bell_due());
   return std::min({next_turn, std::max(next_read, retry_at_), checker_.next_due(),
                    roster_.next_due(), next_checkpoint_, save_by_});
 }

@@ -73,6 +73,7 @@ class Scheduler {
   Roster roster_;
   Lanes lanes_;
   Epochs epochs_;
+  Recaller recaller_;
   LiveReader live_;
   CatchUp catch_up_;
   Reviewer reviewer_;

@@ -183,7 +183,11 @@ void PlayPolicyRound(AccessStage& stage, const Strings& roles, uint64_t seed) {
   for (const std::string& role : roles) FollowAdvice(stage, role);
 
   std::vector<Audience> audiences;
-  audiences.reserve(2 * roles.size());
+  // One role has enough identities for its verdicts to be remembered.
+  constexpr size_t kCrowd = 16;
+  audiences.reserve(2 * roles.size() + kCrowd);
+  const std::string& crowded = dice.Pick(roles);
+  for (size_t i = 0; i < kCrowd; ++i) audiences.push_back(RandomAudience(stage, crowded, dice));
   for (size_t i = 0; i < 2 * roles.size(); ++i) {
     audiences.push_back(RandomAudience(stage, roles[i % roles.size()], dice));
   }
@@ -217,6 +221,7 @@ TEST_CASE_FIXTURE(OpenStageOnBothRoutes,
             GRANT SELECT ON membership TO PUBLIC;
             ALTER TABLE membership ENABLE ROW LEVEL SECURITY;
             CREATE POLICY own ON membership USING (pg_has_role(who, 'USAGE'));
+            SELECT postg_realtime.make_subscribable('membership');
             CREATE SCHEMA ext;
             CREATE EXTENSION citext SCHEMA ext;
             CREATE SCHEMA vault;

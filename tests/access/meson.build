@@ -7,6 +7,7 @@ test_sources += files(
   'noticing_test.cc',
   'policy_lookups_test.cc',
   'policy_meaning_test.cc',
+  'remembering_test.cc',
   'row_security_test.cc',
   'subscribing_test.cc',
 )

@@ -11,4 +11,5 @@ test_sources += files(
   'paging_test.cc',
   'stream_test.cc',
   'subscribable_test.cc',
+  'waking_test.cc',
 )

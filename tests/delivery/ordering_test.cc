@@ -8,8 +8,11 @@
 namespace pgrt::test {
 namespace {
 
-TEST_CASE_FIXTURE(PingStage,
-                  "an open transaction delays only itself, and its late commit is not skipped") {
+TEST_CASE("an open transaction delays only itself, and its late commit is not skipped") {
+  const auto cluster = Cluster::Private("max_prepared_transactions = 1");
+  PingDatabase db({.cluster = cluster.get()});
+  const auto device = db.OpenDevice();
+  Consumer consumer(*device);
   Feed& feed = consumer.Subscribe(R"({"table": "ping"})");
   Connection committer = db.Connect();
   Connection quitter = db.Connect();

@@ -132,7 +132,7 @@ std::vector<ColumnType> ContainerTypes() {
                          R"(["NULL"])", "[null]", R"(["a\"b"])"},
                         {"{a,b}"})},
       {"varchar(9)[]", Quoted({"{}", R"({"a b","{",""})", R"({"a\\b"})", "{null}", R"({"null"})",
-                               "[0:1]={a,é}", "{é}", R"({"a b"})", R"({"{"})"})},
+                               "{a,é}", "{é}", R"({"a b"})", R"({"{"})"})},
       {"small_count[]", Arrays({"[]", "[1]", "[1,2]", "[2,null]"})},
       {"double precision[]", Quoted({"{0}", "{-0}", "{NaN,1e22}", "{NaN}", "{1e22,Infinity}"})},
       {"char(2)[]", Quoted({"{a}", R"({"a "})", "{a,bc}", "{bc}"})},

@@ -92,7 +92,7 @@ TEST_CASE_FIXTURE(Stage, "where_sql may use the whole row and other tables, thro
     return lines;
   };
   CHECK(differences() == Strings{});
-  CHECK(Must(even.subscription.match_mode()) == MatchMode::kPostgres);
+  CHECK(Must(even.subscription.match_mode()) == MatchMode::kIndexedPostgres);
   db.Run("UPDATE t SET id = id + 1 WHERE id <> 1; INSERT INTO t VALUES (6, 'bo'), (10, 'bo')");
   CHECK(differences() == Strings{});
 

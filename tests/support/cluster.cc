@@ -20,7 +20,6 @@ autovacuum = off
 shared_buffers = 32MB
 dynamic_shared_memory_type = mmap
 max_connections = 150
-max_prepared_transactions = 10
 wal_level = logical
 timezone = 'UTC'
 )";
@@ -69,10 +68,11 @@ Cluster& Cluster::Shared() {
   return *shared;
 }
 
-std::unique_ptr<Cluster> Cluster::Private() {
+std::unique_ptr<Cluster> Cluster::Private(const std::string& settings) {
   static const std::filesystem::path original = InitDataFolder();
   const std::filesystem::path data = NewScratchFolder();
   RunCommand({"cp", "-a", original / ".", data}, Account::kServer);
+  std::ofstream(data / "postgresql.conf", std::ios::app) << settings << "\n";
   return std::unique_ptr<Cluster>(new Cluster(data));
 }
 

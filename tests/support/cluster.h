@@ -19,7 +19,7 @@ std::string LoopbackDsn(int port, const std::string& database, const std::string
 
 enum class Shutdown : uint8_t { kClean, kImmediate };
 
-// A running throwaway server on loopback, with `wal_level = logical` and prepared transactions.
+// A running throwaway server on loopback, with `wal_level = logical`.
 // Its superuser is `postgres`. Every role is trusted, except one named `needs_password`.
 // For the test's own thread only.
 class Cluster {
@@ -27,8 +27,9 @@ class Cluster {
   // For tests that leave the server running. Started on first use.
   static Cluster& Shared();
 
-  // A private copy of one `initdb`, so all of these have the same system identifier.
-  static std::unique_ptr<Cluster> Private();
+  // A private copy of one `initdb`, so all of these have the same system identifier. `settings` are
+  // further lines for postgresql.conf.
+  static std::unique_ptr<Cluster> Private(const std::string& settings = {});
   // Runs `initdb` anew, for a system identifier of its own.
   static std::unique_ptr<Cluster> Unrelated();
   // A hot standby that holds what `primary` has now, and follows it no further.

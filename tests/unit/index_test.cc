@@ -189,9 +189,8 @@ TEST_CASE("a change meets only the ranges that are near its value") {
 TEST_CASE("a filter that is added with a reach meets only the changes within it") {
   IndexedFilter known{SampleFilter({.condition = R"({"b":{"_gt":0}})"})};
   known.entry.filter = &known.filter;
-  Reach reach;
-  reach.Add(*SampleTable()->Find("a"), "7");
-  reach.Add(*SampleTable()->Find("s"), "mine");
+  const Reach reach{{Reach::Choice{{SampleTable()->Find("a"), HashText("7")},
+                                   {SampleTable()->Find("s"), HashText("mine")}}}};
   Index index;
   index.Add(known.entry, &reach);
   CHECK(CountCandidates(index, R"({"a":7,"b":1,"s":"x"})") == 1);

@@ -9,6 +9,7 @@ test_sources += files(
   'ledger_test.cc',
   'live_rows_test.cc',
   'mark_requests_test.cc',
+  'policy_memory_test.cc',
   'portion_test.cc',
   'position_test.cc',
   'queues_test.cc',

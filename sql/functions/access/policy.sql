@@ -55,6 +55,7 @@ $$;
 --   sql, columns  as from `select_policy`
 --   version       changes with the definition of anything that the policies reach
 --   current_only  whether only the current version of a row can be judged, which `exact` then demands
+--   has_terms     whether a device may index identities by the values that `exact` compares columns with
 --   warning       for the subscriber, or NULL
 -- Denies access if the result might not be that of the role's SELECT.
 CREATE OR REPLACE FUNCTION postg_realtime.describe_policy(p_table postg_realtime.tables, p_role oid)
@@ -110,6 +111,10 @@ BEGIN
     'exact', to_jsonb(policy),
     'version', reach.version,
     'current_only', current_only,
+    'has_terms', NOT current_only AND NOT EXISTS (
+      SELECT FROM pg_collation c, applying_policies(relation, p_role) p
+      WHERE c.oid >= 16384 AND NOT collisdeterministic
+        AND strpos(polqual::text, format(':inputcollid %s ', c.oid)) > 0),
     'warning', CASE WHEN reach.reads_tables THEN concat(
       format('a policy of %s reads tables, so each change is judged as they are at delivery, and rows '
              'that a change of those tables shows or hides do not enter or leave: this feed is no '

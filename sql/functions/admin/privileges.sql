@@ -15,8 +15,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifi
         diff_only_fields, columns, initial, settings, type, additional_data, epoch, seen, position,
         partitions, initial_done, context
       }'::text[]) name)),
-    ('device', '{migrations, config, history, libpgrt_witness, events, tables, active_devices}',
-     '{SELECT}'),
+    ('device', '{migrations, config, history, libpgrt_witness, events, tables, active_devices, bell,
+                 event_ids}', '{SELECT}'),
     ('device', '{subscriptions, all_subscriptions}', '{SELECT, INSERT, DELETE}'),
     ('monitor', '{migrations}', '{SELECT}')
   ) grants(kind, names, privileges), unnest(names) name, unnest(privileges) privilege

@@ -56,9 +56,14 @@ $$;
 CREATE OR REPLACE FUNCTION postg_realtime.append_statement(p_values text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT format(
-    'slot := pg_sequence_last_value(''postg_realtime.current_slot'');
-     IF slot > 1 THEN IF slot = 3 THEN %1$s3 %2$s ELSE %1$s2 %2$s END IF;
-     ELSIF slot = 1 THEN %1$s1 %2$s ELSE %1$s0 %2$s END IF;',
+    'slot := pg_sequence_last_value(''postg_realtime.bell'');
+     LOOP
+       IF slot > 1 THEN
+         IF slot = 2 THEN %1$s2 %2$s ELSIF slot = 3 THEN %1$s3 %2$s
+         ELSE slot := postg_realtime.ring_bell(slot); CONTINUE; END IF;
+       ELSIF slot = 1 THEN %1$s1 %2$s ELSE %1$s0 %2$s END IF;
+       EXIT;
+     END LOOP;',
     'INSERT INTO postg_realtime.events_',
     format('VALUES (nextval(''postg_realtime.event_ids''), pg_current_xact_id(), clock_timestamp(),
                     %s);', p_values))

@@ -130,7 +130,7 @@ DECLARE
   event events := (nextval('event_ids'), pg_current_xact_id(), clock_timestamp(), p_table_id, p_op,
                    p_old, p_new, p_extra);
 BEGIN
-  CASE pg_sequence_last_value('current_slot')
+  CASE slot_to_write()
     WHEN 1 THEN INSERT INTO events_1 VALUES (event.*);
     WHEN 2 THEN INSERT INTO events_2 VALUES (event.*);
     WHEN 3 THEN INSERT INTO events_3 VALUES (event.*);

@@ -8,7 +8,7 @@ DECLARE
   event_id bigint := nextval('event_ids');
 BEGIN
   EXECUTE format('INSERT INTO events_%s VALUES ($1, $2, clock_timestamp(), $3, $4, NULL, $5, $6)',
-                 coalesce(pg_sequence_last_value('current_slot'), 0))
+                 slot_to_write())
   USING event_id, pg_current_xact_id(), p_table_id, p_op, p_detail, p_extra;
   RETURN event_id;
 END

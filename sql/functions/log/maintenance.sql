@@ -48,7 +48,7 @@ $$;
 
 -- Sends writers on to a free table once the current one is old enough. The sequence is the truth,
 -- since setting it is not rolled back; `ring` is mended to match.
--- Writes: ring, current_slot.
+-- Writes: ring, current_slot, bell.
 CREATE OR REPLACE FUNCTION postg_realtime.rotate_log(p_config postg_realtime.config) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, postg_realtime, pg_temp AS $$
 DECLARE
@@ -63,6 +63,9 @@ BEGIN
         SELECT slot FROM ring
         WHERE state = 'free' AND emptied_by IS DISTINCT FROM pg_current_xact_id()
         ORDER BY since, slot LIMIT 1) oldest), writing);
+  END IF;
+  IF coalesce(pg_sequence_last_value('bell'), 0) IN (SELECT slot FROM ring WHERE slot <> writing) THEN
+    PERFORM reset_bell();
   END IF;
   UPDATE ring
   SET state = CASE slot WHEN writing THEN 'current' ELSE 'retired' END,

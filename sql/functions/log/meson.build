@@ -1,5 +1,6 @@
 sql_functions += files(
   'append.sql',
+  'bell.sql',
   'epochs.sql',
   'maintenance.sql',
   'pages.sql',

@@ -93,7 +93,7 @@ $$;
 
 -- Removes a holder's temporary subscriptions. Those of the library have ids that begin with
 -- `p_id_prefix`, which is how a fenced holder tells its own from its successor's.
--- Writes: active_devices, subscriptions.
+-- Writes: active_devices, subscriptions, bell.
 CREATE OR REPLACE FUNCTION postg_realtime.release_device(p_device text, p_holder bigint,
                                                          p_id_prefix text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER
@@ -107,5 +107,7 @@ BEGIN
   DELETE FROM subscriptions
   WHERE worker_device_id = p_device AND is_temporary
     AND (still_held OR starts_with(id, p_id_prefix));
+  -- Any other idle device arms it again.
+  PERFORM disarm_bell();
 END
 $$;

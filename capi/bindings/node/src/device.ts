@@ -42,6 +42,7 @@ export interface Statistics {
   errors: number;
   rejections: number;
   reconnects: number;
+  wakeups: number;
   /** What has lasted for five heartbeats, and for a second at least. */
   delays: Delay[];
   /** Distinct live queries, and the distinct rows that they hold. */
