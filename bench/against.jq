@@ -26,5 +26,7 @@ def row($metric; $unit; $better):
 row("Drain"; "changes/s"; "higher"),
 row("Latency, p50"; "ms"; "lower"),
 row("Latency, p99"; "ms"; "lower"),
+row("1 device, database CPU for each"; "% of a core"; "lower"),
+row("1 device, latency p50"; "ms"; "lower"),
 row("Resident memory"; "bytes per subscription"; "lower"),
 row("Heap in use"; "bytes per subscription"; "lower")

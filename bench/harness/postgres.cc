@@ -1,7 +1,6 @@
 #include "harness/postgres.h"
 
 #include <poll.h>
-
 #include <unistd.h>
 
 #include <array>

@@ -29,7 +29,7 @@ enum class Side : uint8_t {
 inline const std::vector<std::string> kSideNames = {
     "libpgrt",       "libpgrt-sql",  "libpgrt-sql-mixed",   "libpgrt-sql-opaque",
     "original",      "original-1ms", "logical-replication", "capture-only",
-    "empty-trigger", "no-capture",   "undisturbed", "notify"};
+    "empty-trigger", "no-capture",   "undisturbed",         "notify"};
 
 inline const std::string& SideName(Side side) { return kSideNames[static_cast<size_t>(side)]; }
 

@@ -51,7 +51,8 @@ double DrainAlerts(ScratchDatabase& database, PgrtReader& reader, IdRange ids,
   });
   AddressedLedger ledger(ids, subscriptions);
   const Stopwatch draining;
-  reader.Receive(ids.count, [&](int64_t subscription, int64_t id) { ledger.Record(subscription, id); });
+  reader.Receive(ids.count,
+                 [&](int64_t subscription, int64_t id) { ledger.Record(subscription, id); });
   const double seconds = draining.Seconds();
   reader.ExpectNoMore();
   return static_cast<double>(ids.count) / seconds;

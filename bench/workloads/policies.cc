@@ -1,6 +1,5 @@
 // Feeds without a condition, which row-level security alone tells apart.
 
-#include <functional>
 #include <string>
 #include <thread>
 
@@ -29,11 +28,13 @@ class Members {
         database_(settings),
         reader_(Prepare(settings)),
         writer_(database_) {
-    database_.connection().Run("CREATE POLICY anything ON postg_realtime.subscriptions USING (true)");
+    database_.connection().Run(
+        "CREATE POLICY anything ON postg_realtime.subscriptions USING (true)");
     reader_.Subscribe(users_, [&](int64_t user) {
       return pgrt::SubscriptionSpec{
           .table = "contacts",
-          .condition = policy_.empty() ? absl::StrFormat(R"({"org_id":"%s"})", OrgOfUser(user)) : "",
+          .condition =
+              policy_.empty() ? absl::StrFormat(R"({"org_id":"%s"})", OrgOfUser(user)) : "",
           .role = role_,
           .settings = {{"app.org_id", OrgOfUser(user)}, {"app.user_id", absl::StrCat(user)}}};
     });
@@ -97,6 +98,10 @@ class Members {
       CREATE FUNCTION is_member(p_org text) RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER AS $$
         SELECT EXISTS (SELECT FROM memberships WHERE user_id = current_setting('app.user_id')::int
                          AND org_id = split_part(p_org, '/', 1)) $$;
+      CREATE FUNCTION is_member_plpgsql(p_org text) RETURNS boolean LANGUAGE plpgsql STABLE
+      SECURITY DEFINER AS $$ BEGIN
+        RETURN EXISTS (SELECT FROM memberships WHERE user_id = current_setting('app.user_id')::int
+                         AND org_id = split_part(p_org, '/', 1)); END $$;
       GRANT SELECT ON contacts, memberships TO %s)",
                                    users_ - 1, role_));
     if (!policy_.empty()) {
@@ -145,10 +150,12 @@ void MeasurePolicyDrains(const Settings& settings, Report& report) {
   report.AddPlot(plot);
 }
 
-void MeasureBroadcasts(const Settings& settings, Report& report) {
-  const Metric cold{"One change to all under f(column), new value", "ms"};
-  const Metric warm{"One change to all under f(column), known value", "ms"};
-  Members members(settings, settings.Scaled(1000), "is_member(org_id)");
+void MeasureBroadcasts(const Settings& settings, const char* language, const char* policy,
+                       Report& report) {
+  const std::string name = absl::StrCat("One change to all under f(column) in ", language);
+  const Metric cold{name + ", new value", "ms"};
+  const Metric warm{name + ", known value", "ms"};
+  Members members(settings, settings.Scaled(1000), policy);
   members.BroadcastTo("everyone");
   for (int i = 0; i < settings.repetitions; ++i) {
     const std::string org = absl::StrCat("everyone/", i);
@@ -165,7 +172,8 @@ void MeasureBroadcasts(const Settings& settings, Report& report) {
 
 void Policies(const Settings& settings, Report& report) {
   MeasurePolicyDrains(settings, report);
-  MeasureBroadcasts(settings, report);
+  MeasureBroadcasts(settings, "SQL", "is_member(org_id)", report);
+  MeasureBroadcasts(settings, "PL/pgSQL", "is_member_plpgsql(org_id)", report);
 }
 
 }  // namespace bench

@@ -1,9 +1,9 @@
 // One change after a quiet spell, beside a bare NOTIFY.
 
+#include <array>
 #include <thread>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "harness/contacts.h"
 #include "harness/failure.h"
 #include "harness/meters.h"
@@ -43,7 +43,8 @@ class WokenByLibpgrt {
 
 class WokenByNotify {
  public:
-  explicit WokenByNotify(const Settings& settings) : database_(settings), writer_(Prepare(settings)) {}
+  explicit WokenByNotify(const Settings& settings)
+      : database_(settings), writer_(Prepare(settings)) {}
 
   double Insert(int64_t id) {
     const Stopwatch waiting;
@@ -78,7 +79,7 @@ void Quiet(const Settings& settings, Report& report) {
                                      "limit": 100})");
   WokenByNotify bare(settings);
   int64_t id = 0;
-  // The first writes make their sessions' plans.
+  // Each side has a database of its own, which is quiet during the others' turns too.
   const auto insert_in_turn = [&](double quiet_seconds) {
     const auto after_pause = [&](auto& side) {
       std::this_thread::sleep_for(std::chrono::duration<double>(quiet_seconds / 3));
@@ -87,6 +88,7 @@ void Quiet(const Settings& settings, Report& report) {
     ++id;
     return std::array{after_pause(feed), after_pause(query), after_pause(bare)};
   };
+  // The first writes make their sessions' plans.
   insert_in_turn(settings.scale);
   for (int i = 0; i < settings.repetitions; ++i) {
     std::array<std::vector<double>, 3> waits;
@@ -100,10 +102,12 @@ void Quiet(const Settings& settings, Report& report) {
     report.Add(query_p50, Side::kLibpgrt, Quantile(waits[1], 0.5));
     report.Add(feed_p50, Side::kNotify, Quantile(waits[2], 0.5));
   }
-  report.Judge("p50 above a bare NOTIFY's, ms",
-               report.Median(feed_p50).value_or(0) - report.Median(feed_p50, Side::kNotify).value_or(0),
-               Bound::kAtMost, 2);
-  report.AddPlot({"quiet", "From write to callback after 1 to 5 quiet seconds", {feed_p50, query_p50}});
+  report.Judge(
+      "p50 above a bare NOTIFY's, ms",
+      report.Median(feed_p50).value_or(0) - report.Median(feed_p50, Side::kNotify).value_or(0),
+      Bound::kAtMost, 2);
+  report.AddPlot(
+      {"quiet", "From write to callback after 1 to 5 quiet seconds", {feed_p50, query_p50}});
 }
 
 }  // namespace bench

@@ -11,7 +11,8 @@
 namespace bench {
 
 void WideRows(const Settings& settings, Report& report) {
-  Plot plot{.file_stem = "wide_rows", .title = "Draining wide rows", .metrics = {}, .logarithmic = true};
+  Plot plot{
+      .file_stem = "wide_rows", .title = "Draining wide rows", .metrics = {}, .logarithmic = true};
   std::map<Side, Rig> rigs;
   for (const Side side : settings.Among({Side::kLibpgrt, Side::kOriginal})) {
     Rig& rig = rigs.try_emplace(side, settings, side, settings.Scaled(60'000)).first->second;

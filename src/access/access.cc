@@ -53,8 +53,8 @@ absl::StatusOr<RowPolicy> ParseRowPolicy(const Json& json, const Table& table) {
       .warning = json["warning"].text,
       .query = {Cat("SELECT pgrt_n::int4, 1 FROM ", images, " WHERE ", sql),
                 Cat("SELECT count(*) FROM ", images), std::move(columns)},
-      .requirements = json["has_terms"].is_true() ? FindRequirements(sql, table)
-                                                  : std::vector<Requirement>(),
+      .requirements =
+          json["has_terms"].is_true() ? FindRequirements(sql, table) : std::vector<Requirement>(),
   };
 }
 

@@ -30,8 +30,8 @@ std::string TermValuesSql(const Access& access, size_t requirement, size_t numbe
     verdict = Cat(R"(, ',"case":', pg_catalog.to_json(pgrt_v), ',"visible":', pg_catalog.to_json()",
                   "EXISTS (SELECT FROM (SELECT pgrt_v::", column.type,
                   column.collation.empty() ? "" : " COLLATE ", column.collation, ") ",
-                  access.table->bare_name, "(", QuoteIdentifier(column.name), ") WHERE ", policy.sql,
-                  "))");
+                  access.table->bare_name, "(", QuoteIdentifier(column.name), ") WHERE ",
+                  policy.sql, "))");
   }
   return Cat(R"(SELECT pg_catalog.concat('{"requirement":)", requirement, R"(,"term":)", number,
              R"(,"value":', pg_catalog.to_json(pg_catalog.concat(pgrt_v)))", verdict,
@@ -81,6 +81,8 @@ std::optional<bool> Sight::Recall(const Image& image) {
   const auto verdict = verdicts_.find(number->second);
   return verdict == verdicts_.end() ? std::nullopt : std::optional(verdict->second);
 }
+
+bool Sight::plan_lasts() const { return memory_.started_ && memory_.plans_last_; }
 
 uint64_t Sight::NoteQuestion() {
   ++memory_.questions_;
@@ -175,11 +177,12 @@ void PolicyMemory::Sweep() {
   });
 }
 
-void PolicyMemory::Start(std::vector<TableRead> reads, bool concerns_last) {
+void PolicyMemory::Start(Grounds grounds) {
   started_ = true;
-  reads_ = std::move(reads);
+  reads_ = std::move(grounds.reads);
+  plans_last_ = grounds.plans_last;
   for (TableRead& read : reads_) {
-    if (!concerns_last) read.concerns.clear();
+    if (!grounds.concerns_last) read.concerns.clear();
   }
 }
 

@@ -33,6 +33,7 @@ class Sight final : public VerdictMemory {
   bool has_concerns() const { return has_concerns_; }
 
   std::optional<bool> Recall(const Image& image) override;
+  bool plan_lasts() const override;
   uint64_t NoteQuestion() override;
   void Remember(uint64_t question, const Image& image, bool visible) override;
 
@@ -79,9 +80,15 @@ class PolicyMemory {
   const std::shared_ptr<Sight>& SightOf(const ViewerRef& viewer);
   void Sweep();
 
-  // From now on it remembers. Requires that verdicts depend on nothing but the row, the identity
-  // and these tables, and that all their changes from now on are noted.
-  void Start(std::vector<TableRead> reads, bool concerns_last);
+  // All that verdicts depend on, beside the row and the identity.
+  struct Grounds {
+    std::vector<TableRead> reads;
+    // Whether what their concerns yield is the same whatever the tables hold.
+    bool concerns_last = true;
+    bool plans_last = false;
+  };
+  // From now on it remembers, and all changes of those tables must be noted.
+  void Start(Grounds grounds);
   // Forgets all, and remembers no more.
   void Stop();
   bool started() const { return started_; }
@@ -101,6 +108,7 @@ class PolicyMemory {
   const std::string reach_sql_;
   bool started_ = false;
   std::vector<TableRead> reads_;
+  bool plans_last_ = false;
   size_t questions_ = 0;
 
   absl::flat_hash_map<const Viewer*, std::shared_ptr<Sight>> sights_;

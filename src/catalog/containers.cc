@@ -1,6 +1,7 @@
 #include "catalog/containers.h"
 
 #include <algorithm>
+#include <array>
 
 namespace pgrt::internal {
 namespace {
@@ -57,6 +58,32 @@ void AddLeaves(const Json& json, std::vector<std::string>& path, std::vector<Jso
   }
 }
 
+// Whether neither of the first two bounds lies above its counterpart.
+std::optional<bool> BothInOrder(ValueKind kind, const std::array<const Range::Bound*, 2>& lows,
+                                const std::array<const Range::Bound*, 2>& highs) {
+  for (size_t pair = 0; pair < lows.size(); ++pair) {
+    const Range::Bound& low = *lows[pair];
+    const Range::Bound& high = *highs[pair];
+    const std::optional<int> order = low.beyond != 0 || high.beyond != 0
+                                         ? low.beyond - high.beyond
+                                         : CompareKeys(kind, low.key, high.key);
+    if (!order) return std::nullopt;
+    if (*order > 0 || (*order == 0 && low.beside > high.beside)) return false;
+  }
+  return true;
+}
+
+bool ValueContains(const Json& value, const Json& other) {
+  if (value.type != other.type) return false;
+  const bool is_object = value.is(Json::Type::kObject);
+  if (!is_object && !value.is(Json::Type::kArray)) return LeafKey(value) == LeafKey(other);
+  return std::ranges::all_of(other.items, [&](const Json& wanted) {
+    return std::ranges::any_of(value.items, [&](const Json& own) {
+      return (!is_object || own.key == wanted.key) && ValueContains(own, wanted);
+    });
+  });
+}
+
 }  // namespace
 
 std::optional<Elements> Elements::OfLiteral(ValueKind kind, std::string_view literal) {
@@ -101,15 +128,46 @@ bool Elements::Overlaps(const Elements& other) const {
   });
 }
 
-std::optional<Span> SpanOfRange(ValueKind kind, std::string_view literal) {
-  if (!literal.starts_with('[') && !literal.starts_with('(')) return std::nullopt;
+std::optional<Range> Range::OfLiteral(ValueKind kind, std::string_view literal) {
+  if (literal == "empty") return Range{.kind = kind, .empty = true};
+  const bool includes_lower = literal.starts_with('[');
+  if (!includes_lower && !literal.starts_with('(')) return std::nullopt;
   literal.remove_prefix(1);
   const std::string lower = TakeLiteralItem(literal, ",");
   if (literal.empty()) return std::nullopt;
   literal.remove_prefix(1);
   const std::string upper = TakeLiteralItem(literal, ")]");
+  const auto bound = [kind](const std::string& text, int outwards, bool included) {
+    if (text.empty()) return Bound{.beyond = outwards};
+    return Bound{.key = std::string(EqualityKey(kind, text)), .beside = included ? 0 : -outwards};
+  };
+  return Range{.kind = kind,
+               .lower = bound(lower, -1, includes_lower),
+               .upper = bound(upper, 1, literal == "]")};
+}
+
+std::optional<bool> Range::Contains(const Range& other) const {
+  if (empty || other.empty) return other.empty;
+  return BothInOrder(kind, {&lower, &other.upper}, {&other.lower, &upper});
+}
+
+std::optional<bool> Range::Overlaps(const Range& other) const {
+  if (empty || other.empty) return false;
+  return BothInOrder(kind, {&lower, &other.lower}, {&other.upper, &upper});
+}
+
+Span Range::OrderKeys() const {
   const Span all;
-  return Span{OrderKey(kind, lower).value_or(all.low), OrderKey(kind, upper).value_or(all.high)};
+  return {OrderKey(kind, lower.key).value_or(all.low),
+          OrderKey(kind, upper.key).value_or(all.high)};
+}
+
+bool DocumentContains(const Json& document, const Json& other) {
+  // Only at the top does an array contain a bare scalar.
+  const bool is_scalar = !other.is(Json::Type::kArray) && !other.is(Json::Type::kObject);
+  if (!is_scalar || !document.is(Json::Type::kArray)) return ValueContains(document, other);
+  return std::ranges::any_of(document.items,
+                             [&](const Json& item) { return ValueContains(item, other); });
 }
 
 std::vector<JsonLeaf> LeavesOf(const Json& document) {

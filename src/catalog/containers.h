@@ -29,9 +29,34 @@ struct Elements {
   bool has_null = false;
 };
 
-// The order keys of the bounds of a range as Postgres prints it. Nothing if it is empty, or no
-// range.
-std::optional<Span> SpanOfRange(ValueKind kind, std::string_view literal);
+// A value of a built-in range type.
+struct Range {
+  struct Bound {
+    // Negative or positive for one that is absent, and so below or above all values.
+    int beyond = 0;
+    // An equality key.
+    std::string key = {};
+    // Negative or positive if the bound lies just below or above its value, which it excludes.
+    int beside = 0;
+  };
+
+  // From its text as Postgres prints it. Nothing if that is no range.
+  static std::optional<Range> OfLiteral(ValueKind kind, std::string_view literal);
+
+  // Postgres's `@>` and `&&`. Nothing if Postgres must decide.
+  std::optional<bool> Contains(const Range& other) const;
+  std::optional<bool> Overlaps(const Range& other) const;
+  // Of its bounds. An empty range has none, and gives all.
+  Span OrderKeys() const;
+
+  ValueKind kind;
+  bool empty = false;
+  Bound lower = {};
+  Bound upper = {};
+};
+
+// Postgres's `@>` on `jsonb`.
+bool DocumentContains(const Json& document, const Json& other);
 
 // A scalar in a `jsonb` document, under these members' names, whatever arrays lie in between. One
 // document contains another only if it has all its leaves.

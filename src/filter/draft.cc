@@ -13,7 +13,10 @@ namespace {
 
 bool IsExact(Operator op, const Column& column) {
   if (TestsNull(op)) return true;
-  if (TestsContainment(op)) return column.element_kind != ValueKind::kOther;
+  if (TestsContainment(op)) {
+    return column.element_kind != ValueKind::kOther || column.bound_kind != ValueKind::kOther ||
+           (column.type == "jsonb" && op != Operator::kOverlaps);
+  }
   if (column.kind >= ValueKind::kJson || !column.deterministic) return false;
   switch (op) {
     case Operator::kEq:

@@ -28,6 +28,26 @@ Truths Negate(Truths truths) {
   return {flip(truths.most), flip(truths.least)};
 }
 
+// Nothing if Postgres must decide.
+template <typename Container>
+std::optional<bool> Relate(Operator op, const std::optional<Container>& own,
+                           const std::optional<Container>& given) {
+  if (!own || !given) return std::nullopt;
+  if (op == Operator::kOverlaps) return own->Overlaps(*given);
+  return op == Operator::kContains ? own->Contains(*given) : given->Contains(*own);
+}
+
+std::optional<bool> RelateDocuments(Operator op, std::string_view json, std::string_view operand) {
+  // Each part of one may have to be held against each of the other.
+  constexpr size_t kMostWork = 4 << 20;
+  if (json.size() * operand.size() > kMostWork) return std::nullopt;
+  const absl::StatusOr<Json> own = Json::Parse(json);
+  const absl::StatusOr<Json> given = Json::Parse(operand);
+  if (!own.ok() || !given.ok()) return std::nullopt;
+  return op == Operator::kContains ? DocumentContains(*own, *given)
+                                   : DocumentContains(*given, *own);
+}
+
 class Evaluator {
  public:
   Evaluator(const Operands& operands, const Image& image) : operands_(operands), image_(image) {}
@@ -87,21 +107,25 @@ class Evaluator {
     if (!term.exact) return kUndecided;
     const bool searches = TakesText(term.op) || TestsContainment(term.op);
     if (searches && json.size() > kLongestSearched) return kUndecided;
-    if (TestsContainment(term.op)) return CompareArrays(term, json);
+    if (TestsContainment(term.op)) {
+      const std::optional<bool> holds = RelateContainers(term, json);
+      return holds ? Decided(*holds) : kUndecided;
+    }
     const std::string_view text = ScalarText(json, scratch_);
     if (searches) return Decided(MatchesLike(text, operands_.at(term.slot)));
     return Compare(term, EqualityKey(term.kind, text));
   }
 
-  Truths CompareArrays(const Term& term, std::string_view json) const {
+  std::optional<bool> RelateContainers(const Term& term, std::string_view json) {
+    const std::string_view operand = operands_.at(term.slot);
+    if (operand.size() > kLongestSearched) return std::nullopt;
+    if (term.kind == ValueKind::kJson) return RelateDocuments(term.op, json, operand);
+    if (const ValueKind kind = term.column->bound_kind; kind != ValueKind::kOther) {
+      return Relate(term.op, Range::OfLiteral(kind, ScalarText(json, scratch_)),
+                    Range::OfLiteral(kind, operand));
+    }
     const ValueKind kind = term.column->element_kind;
-    const std::string_view literal = operands_.at(term.slot);
-    if (literal.size() > kLongestSearched) return kUndecided;
-    const std::optional<Elements> own = Elements::OfJson(kind, json);
-    const std::optional<Elements> given = Elements::OfLiteral(kind, literal);
-    if (!own || !given) return kUndecided;
-    if (term.op == Operator::kOverlaps) return Decided(own->Overlaps(*given));
-    return Decided(term.op == Operator::kContains ? own->Contains(*given) : given->Contains(*own));
+    return Relate(term.op, Elements::OfJson(kind, json), Elements::OfLiteral(kind, operand));
   }
 
   Truths Compare(const Term& term, std::string_view key) const {

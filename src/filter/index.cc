@@ -155,7 +155,8 @@ void Index::Prober::HashContents(std::string_view json, Hashed& hashed) {
     for (const std::string& key : elements->keys) hashed.hashes.push_back(HashText(key));
     return;
   }
-  const absl::StatusOr<Json>& document = document_ ? *document_ : document_.emplace(Json::Parse(json));
+  const absl::StatusOr<Json>& document =
+      document_ ? *document_ : document_.emplace(Json::Parse(json));
   hashed.unknown = !document.ok();
   if (hashed.unknown) return;
   std::vector<std::string_view> keys;
@@ -169,8 +170,9 @@ std::optional<Span> Index::Prober::LowsFor(const Probe& probe, const Image& imag
   if (json == "null") return std::nullopt;
   const std::string_view text = ScalarText(json, scratch_);
   if (part.is_range) {
-    if (text == "empty") return std::nullopt;
-    return part.BeginningsMeeting(SpanOfRange(part.kind, text).value_or(Span()));
+    const std::optional<Range> range = Range::OfLiteral(part.kind, text);
+    if (range && range->empty) return std::nullopt;
+    return part.BeginningsMeeting(range ? range->OrderKeys() : Span());
   }
   const std::optional<uint64_t> key = OrderKey(part.kind, text);
   return part.BeginningsMeeting(key ? Span{*key, *key} : Span());

@@ -52,9 +52,9 @@ Alternatives AnyOf(const HashedPart& part, const Keys& keys) {
   return alternatives;
 }
 
-Alternatives Within(const Column& column, std::optional<Span> span) {
-  if (!span || (span->low == Span().low && span->high == Span().high)) return MetByAll();
-  return {{.spans = {{&column, *span}}}};
+Alternatives Within(const Column& column, Span span) {
+  if (span.low == Span().low && span.high == Span().high) return MetByAll();
+  return {{.spans = {{&column, span}}}};
 }
 
 Alternatives BoundAlternatives(const Term& term, std::string_view operand) {
@@ -97,7 +97,8 @@ Alternatives ContainerAlternatives(const Term& term, std::string_view operand) {
   const Column& column = *term.column;
   if (column.element_kind != ValueKind::kOther) return ArrayAlternatives(term, operand);
   if (column.bound_kind != ValueKind::kOther) {
-    return Within(column, SpanOfRange(column.bound_kind, operand));
+    const std::optional<Range> range = Range::OfLiteral(column.bound_kind, operand);
+    return range ? Within(column, range->OrderKeys()) : MetByAll();
   }
   return column.type == "jsonb" ? DocumentAlternatives(term, operand) : MetByAll();
 }
@@ -215,7 +216,8 @@ size_t Reach::size() const {
 std::vector<IndexKey> KeysOf(const Filter& filter, const Reach* reach) {
   Alternatives alternatives = AlternativesOf(filter.shape->condition, filter.operands);
   if (reach != nullptr && alternatives.size() <= kMostAlternativesWithReach) {
-    for (const Reach::Choice& choice : reach->choices) alternatives = EachWith(alternatives, choice);
+    for (const Reach::Choice& choice : reach->choices)
+      alternatives = EachWith(alternatives, choice);
   }
   std::vector<IndexKey> keys;
   keys.reserve(alternatives.size());

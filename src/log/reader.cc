@@ -16,6 +16,7 @@ constexpr int64_t kPostgresEpochMicros = 946'684'800'000'000;
 // The most that a recent window may hold. Everybody waits while it is read.
 constexpr int64_t kMostRecentRows = 1000;
 constexpr int64_t kMostRecentBytes = 1 << 20;
+constexpr int64_t kMostSmallRows = 200;
 // However a window's events are spread, one page's scan passes no more ids than this.
 constexpr int64_t kMostStreamedIds = 200'000;
 
@@ -28,10 +29,15 @@ struct PageHeader {
   std::vector<int32_t> crowded_tables;
 };
 
+// What the result lacks is as if it were NULL.
 absl::StatusOr<PageHeader> ParsePageHeader(const Result& result) {
   const auto column = [&](const char* name) { return PQfnumber(result.get(), name); };
-  const auto text = [&](const char* name) { return result.Text(0, column(name)); };
-  const auto integer = [&](const char* name) { return result.Integer(0, column(name)); };
+  const auto text = [&](const char* name) {
+    return column(name) < 0 ? std::string_view() : result.Text(0, column(name));
+  };
+  const auto integer = [&](const char* name) {
+    return column(name) < 0 ? 0 : result.Integer(0, column(name));
+  };
   PageHeader header;
   PGRT_ASSIGN_OR_RETURN(header.target, Snapshot::Parse(text("target")));
   header.through_id = integer("through_id");
@@ -98,7 +104,60 @@ PositionRef Adding(const PositionRef& from, const Addition& addition) {
   return position == *from ? from : Share(std::move(position));
 }
 
+RecentWindow WindowOf(PageHeader header, const std::vector<Event>& events, PageParser& parser,
+                      const PositionRef& from) {
+  RecentWindow window{.state = std::move(header.state),
+                      .target = header.target,
+                      .to = Adding(from, header.target),
+                      .stretches = {},
+                      .crowded_tables = std::move(header.crowded_tables)};
+  std::vector<std::vector<Event>> by_table;
+  absl::flat_hash_map<int32_t, size_t> place_of;
+  for (const Event& event : events) {
+    const auto place = place_of.try_emplace(event.table_id, by_table.size());
+    if (place.second) by_table.emplace_back();
+    by_table[place.first->second].push_back(event);
+  }
+  for (std::vector<Event>& own : by_table) {
+    window.stretches.push_back(std::make_shared<const Stretch>(
+        Stretch{from, window.to, window.target, parser.Parse(std::move(own))}));
+  }
+  return window;
+}
+
 }  // namespace
+
+absl::StatusOr<std::optional<RecentWindow>> LogReader::ReadSmall(
+    Connection& connection, PageParser& parser, const PositionRef& from,
+    const std::vector<int32_t>& tables) const {
+  const int64_t most_rows = std::min(page_rows_, kMostSmallRows);
+  Transaction read = Transaction::Read(
+      {{"SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true), "
+        "pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true), "
+        "pg_catalog.set_config('enable_seqscan', 'off', true), "
+        "pg_catalog.set_config('enable_bitmapscan', 'off', true), "
+        "pg_catalog.set_config('max_parallel_workers_per_gather', '0', true), "
+        "pg_catalog.set_config('jit', 'off', true), "
+        "pg_catalog.set_config('lock_timeout', '20', true)"},
+       {.sql = "SELECT * FROM postg_realtime.small_window($1, $2, $3, $4, $5, $6)",
+        .params = {device_id_, Param::Integer(holder_), from->base.ToText(),
+                   Cat("{", Join(tables, ","), "}"), Param::Integer(most_rows),
+                   Param::Integer(std::min(page_bytes_, kMostRecentBytes) / most_rows)},
+        .binary_result = true}});
+  read.prepared = true;
+  PGRT_ASSIGN_OR_RETURN(const Result result, connection.Run(read));
+  if (result.rows() > most_rows) return std::nullopt;
+  const int too_wide = PQfnumber(result.get(), "too_wide");
+  for (int row = 0; row < result.rows(); ++row) {
+    if (result.BinaryInteger(row, too_wide) != 0) return std::nullopt;
+  }
+  std::vector<Event> events = EventsOf(result);
+  std::erase_if(events, [&](const Event& event) {
+    return !std::binary_search(tables.begin(), tables.end(), event.table_id);
+  });
+  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(result));
+  return WindowOf(std::move(header), events, parser, from);
+}
 
 absl::StatusOr<RecentWindow> LogReader::ReadRecent(Connection& connection, PageParser& parser,
                                                    const PositionRef& from, const Snapshot* target,
@@ -124,24 +183,7 @@ std::vector<Statement> LogReader::OpenRecent(const Position& from, const Snapsho
 absl::StatusOr<RecentWindow> LogReader::ParseRecent(std::span<const Result, 2> results,
                                                     PageParser& parser, const PositionRef& from) {
   PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(results[0]));
-  RecentWindow window{.state = std::move(header.state),
-                      .target = header.target,
-                      .to = Adding(from, header.target),
-                      .stretches = {},
-                      .crowded_tables = std::move(header.crowded_tables)};
-
-  std::vector<std::vector<Event>> by_table;
-  absl::flat_hash_map<int32_t, size_t> place_of;
-  for (const Event& event : EventsOf(results[1])) {
-    const auto place = place_of.try_emplace(event.table_id, by_table.size());
-    if (place.second) by_table.emplace_back();
-    by_table[place.first->second].push_back(event);
-  }
-  for (std::vector<Event>& events : by_table) {
-    window.stretches.push_back(std::make_shared<const Stretch>(
-        Stretch{from, window.to, window.target, parser.Parse(std::move(events))}));
-  }
-  return window;
+  return WindowOf(std::move(header), EventsOf(results[1]), parser, from);
 }
 
 std::vector<Statement> LogReader::OpenPage(const Position& from, int32_t table,

@@ -70,6 +70,12 @@ class LogReader {
                                           const PositionRef& from, const Snapshot* target,
                                           const std::vector<int32_t>& tables) const;
 
+  // The same up to now, at half the cost, on a backend of the connection's own. Nothing if the
+  // window is not small. It hardly waits for a lock.
+  absl::StatusOr<std::optional<RecentWindow>> ReadSmall(Connection& connection, PageParser& parser,
+                                                        const PositionRef& from,
+                                                        const std::vector<int32_t>& tables) const;
+
   // The halves of `ReadRecent`, for a transaction of the caller's own, and with limits of its own.
   // `ParseRecent` takes the results of the two statements.
   std::vector<Statement> OpenRecent(const Position& from, const Snapshot* target,

@@ -54,6 +54,7 @@ void Connection::Send(std::span<const Transaction> transactions) {
   if (!EnsureOpen().ok()) return;
   for (const Transaction& transaction : transactions) {
     statements_on_our_timeout_ = 0;
+    prepares_ = transaction.prepared && backend_;
     QueueTimed({Cat("BEGIN ISOLATION LEVEL ",
                     transaction.one_snapshot ? "REPEATABLE READ" : "READ COMMITTED",
                     transaction.writes ? " READ WRITE" : " READ ONLY")},
@@ -66,6 +67,7 @@ void Connection::Send(std::span<const Transaction> transactions) {
     const bool followed = &transaction != &transactions.back();
     if (followed) Sync();
     Queue({transaction.writes ? "COMMIT" : "ROLLBACK"});
+    prepares_ = false;
     Sync();
     if (!raw_) return;
     expected_.push_back({followed ? 2 : 1, transaction.patience, statements_on_our_timeout_});
@@ -80,6 +82,11 @@ absl::StatusOr<Results> Connection::ReceiveEach() {
   expected_.pop_front();
   absl::StatusOr<Results> outcome = Results();
   PGRT_RETURN_IF_ERROR(Collect(expected, outcome));
+  // An error may have kept any of them from being prepared.
+  if (!outcome.ok()) {
+    for (const std::string& sql : unconfirmed_) prepared_names_.erase(sql);
+  }
+  if (expected_.empty()) unconfirmed_.clear();
   if (!outcome.ok() && expected_.empty() && PQtransactionStatus(raw_.get()) != PQTRANS_IDLE) {
     // Closing rolls back as well.
     if (!Exchange({{"ROLLBACK"}}).ok()) Close();
@@ -145,6 +152,7 @@ void Connection::CollectNotifications() {
 
 void Connection::Close() {
   listening_ = false;
+  prepared_names_.clear();
   const bool idle = expected_.empty() && PQtransactionStatus(raw_.get()) == PQTRANS_IDLE;
   if (backend_ && !idle) abandoned_ = backend_;
   backend_.reset();
@@ -265,11 +273,29 @@ void Connection::Queue(const Statement& statement) {
     lengths.push_back(static_cast<int>(param.bytes.size()));
     formats.push_back(param.format == Param::Format::kBinary ? 1 : 0);
   }
-  if (PQsendQueryParams(raw_.get(), statement.sql.c_str(), static_cast<int>(values.size()), nullptr,
-                        values.data(), lengths.data(), formats.data(),
-                        statement.binary_result ? 1 : 0) == 0) {
+  const auto count = static_cast<int>(values.size());
+  const int result_format = statement.binary_result ? 1 : 0;
+  const std::string name = prepares_ ? Prepare(statement.sql) : "";
+  if (!raw_) return;
+  const int sent =
+      prepares_ ? PQsendQueryPrepared(raw_.get(), name.c_str(), count, values.data(),
+                                      lengths.data(), formats.data(), result_format)
+                : PQsendQueryParams(raw_.get(), statement.sql.c_str(), count, nullptr,
+                                    values.data(), lengths.data(), formats.data(), result_format);
+  if (sent == 0) LoseToLibpq().IgnoreError();
+}
+
+std::string Connection::Prepare(const std::string& sql) {
+  if (const auto known = prepared_names_.find(sql); known != prepared_names_.end()) {
+    return known->second;
+  }
+  std::string name = prepared_names_[sql] = Cat("pgrt_own_", ++names_used_);
+  unconfirmed_.push_back(sql);
+  if (!timing_.callers_timeout) ++statements_on_our_timeout_;
+  if (PQsendPrepare(raw_.get(), name.c_str(), sql.c_str(), 0, nullptr) == 0) {
     LoseToLibpq().IgnoreError();
   }
+  return name;
 }
 
 void Connection::Sync() {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "base/monitor.h"
 #include "base/pipe.h"
@@ -103,6 +104,8 @@ class Connection {
   void QueueTimed(const Statement& statement, Millis patience);
   void QueueTimeout(Millis patience);
   void Queue(const Statement& statement);
+  // Returns the name under which it is, or is about to be, prepared.
+  std::string Prepare(const std::string& sql);
   void Sync();
   // Returns a statement's error in `outcome`, and the connection's own as its result.
   absl::Status Collect(Expected expected, absl::StatusOr<Results>& outcome);
@@ -129,6 +132,12 @@ class Connection {
   // A former backend that may not have heard that we left. The next session terminates it.
   std::optional<Backend> abandoned_;
   bool server_is_closing_ = false;
+  // Whether the transaction that is being queued is to be prepared.
+  bool prepares_ = false;
+  absl::flat_hash_map<std::string, std::string> prepared_names_;
+  // The statements among those that the server has yet to confirm.
+  std::vector<std::string> unconfirmed_;
+  uint64_t names_used_ = 0;
   bool listening_ = false;
   bool notified_ = false;
   // Why there is no connection, if it was not closed on purpose.

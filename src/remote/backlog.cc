@@ -170,6 +170,7 @@ std::optional<Question> Backlog::Ask() {
   asked.images = wording.images();
   if (asked.stage == kPolicy && judges_.memory != nullptr) {
     asked.noted = judges_.memory->NoteQuestion();
+    wording.question.plan_lasts = judges_.memory->plan_lasts();
   }
   wording.question.timeout = asked.timeout = TimeoutFor(asked);
   asked_ = std::move(asked);

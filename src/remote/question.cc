@@ -32,7 +32,7 @@ size_t Question::bytes() const {
   return total;
 }
 
-Transaction AskQuestions(std::span<const Question> questions, Millis budget) {
+Questionnaire::Questionnaire(std::span<const Question> questions, Millis budget) {
   absl::flat_hash_map<std::pair<const Query*, size_t>, size_t> number_of;
   std::vector<std::string> sqls;
   std::vector<std::string_view> parse_sqls;
@@ -53,6 +53,7 @@ Transaction AskQuestions(std::span<const Question> questions, Millis budget) {
                          question.most_matches == 0 ? "" : Cat(" LIMIT ", question.most_matches),
                          ") pgrt_matches(i, f)"));
       parse_sqls.emplace_back(question.query->parse_sql);
+      plans_last.emplace_back(question.plan_lasts ? "t" : "f");
     }
     numbers.push_back(number.first->second);
     roles.emplace_back(question.identity->role);
@@ -63,15 +64,23 @@ Transaction AskQuestions(std::span<const Question> questions, Millis budget) {
     paired_filters.push_back(Ordinals(question.pairs, &Pair::second));
     timeout = std::max(timeout, question.timeout);
   }
-  Transaction ask = Transaction::Read({FixSettings(budget + timeout)});
+  ask = Transaction::Read({FixSettings(budget + timeout)});
   ask.statements.push_back(
-      {"SELECT * FROM postg_realtime.answer_questions($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+      {"SELECT * FROM postg_realtime.answer_questions($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, "
+       "$11)",
        {Param::TextArray(sqls), Param::TextArray(parse_sqls), Cat("{", Join(numbers, ","), "}"),
         Param::TextArray(roles), Param::TextArray(settings), Param::TextArray(images),
         Param::TextArray(filters), Param::TextArray(paired_images),
         Param::TextArray(paired_filters), Param::Integer(budget.count())}});
   ask.patience = budget + timeout;
-  return ask;
+}
+
+absl::StatusOr<Result> Questionnaire::AskOn(Connection& connection) const {
+  PGRT_RETURN_IF_ERROR(connection.EnsureOpen());
+  Transaction whole = ask;
+  whole.statements.back().params.emplace_back(
+      connection.has_own_backend() ? ArrayLiteral(plans_last) : "{}");
+  return connection.Run(whole);
 }
 
 std::vector<Answer> ParseAnswers(const Result& result) {

@@ -9,8 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "filter/filter.h"
-#include "pg/result.h"
-#include "pg/statement.h"
+#include "pg/connection.h"
 #include "remote/identity.h"
 #include "remote/quota.h"
 
@@ -35,6 +34,8 @@ struct Question {
   // The answer stops at this many matches. Zero is no limit.
   size_t most_matches = 0;
   Millis timeout{0};
+  // Of a policy: whether the plan for one identity is right for the role's others.
+  bool plan_lasts = false;
 };
 
 // A plain value type.
@@ -51,7 +52,16 @@ struct Answer {
 };
 
 // Asks them all in one statement, which begins no further question once `budget` is spent.
-Transaction AskQuestions(std::span<const Question> questions, Millis budget);
+// Plans are kept only for a connection with a backend of its own.
+struct Questionnaire {
+  Questionnaire(std::span<const Question> questions, Millis budget);
+
+  absl::StatusOr<Result> AskOn(Connection& connection) const;
+
+  Transaction ask;
+  // For each distinct query.
+  std::vector<std::string_view> plans_last;
+};
 
 // The answers to the first of those questions, and at least to one.
 std::vector<Answer> ParseAnswers(const Result& result);

@@ -15,6 +15,8 @@ class VerdictMemory {
 
   // Whether the row is visible, if that is known.
   virtual std::optional<bool> Recall(const Image& image) = 0;
+  // See `Question::plan_lasts`.
+  virtual bool plan_lasts() const = 0;
   // Call before Postgres is asked, and pass the result on with its answer. That is dropped if
   // something may have changed in between.
   virtual uint64_t NoteQuestion() = 0;

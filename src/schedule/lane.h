@@ -41,7 +41,8 @@ struct Lane : std::enable_shared_from_this<Lane> {
   bool at_rest() const {
     return queue.attached() && queue.empty() && queue.held_slices() == 0 && !review.due &&
            !review.has_ending_shapes && audience.new_shapes.empty() && !audience.needs_sweep() &&
-           audience.without_sight.empty() && audience.size() > 0 && !may_merge && !pumping.holdup && owed_marks.empty();
+           audience.without_sight.empty() && audience.size() > 0 && !may_merge && !pumping.holdup &&
+           owed_marks.empty();
   }
 
   const LaneKind kind;

@@ -51,17 +51,15 @@ absl::Status LiveReader::Poll() {
   const Clock::time_point opened_at = polled_at_ = Clock::now();
   const PositionRef from = lanes_.live();
   bool unchanged = false;
-  if (!std::exchange(last_poll_failed_, true) && opened_at - last_activity_ > kIdleAfter) {
+  const bool after_failure = std::exchange(last_poll_failed_, true);
+  if (!after_failure && opened_at - last_activity_ > kIdleAfter) {
     PGRT_ASSIGN_OR_RETURN(unchanged, bell_.LookAtLog(*from));
   }
   size_t events = 0;
   if (unchanged) {
     lanes_.NoteNoChange(opened_at);
   } else {
-    std::vector<int32_t> tables = lanes_.AttachedTables();
-    recaller_.AddWatchedTables(tables);
-    PGRT_ASSIGN_OR_RETURN(const RecentWindow window,
-                          reader_.ReadRecent(connection_, parser_, from, nullptr, tables));
+    PGRT_ASSIGN_OR_RETURN(const RecentWindow window, ReadWindow(from, after_failure));
     PGRT_ASSIGN_OR_RETURN(const bool usable,
                           CheckEpoch(window, window.target.xmax < from->base.xmax));
     if (!usable) return absl::OkStatus();
@@ -79,6 +77,22 @@ absl::Status LiveReader::Poll() {
   next_poll_ = opened_at + PollDelay(events, opened_at - last_activity_,
                                      Millis(context_.options.poll_interval_ms));
   return absl::OkStatus();
+}
+
+absl::StatusOr<RecentWindow> LiveReader::ReadWindow(const PositionRef& from, bool after_failure) {
+  constexpr Millis kPauseAfterLargeWindow{50};
+  constexpr Millis kPauseAfterError{2000};
+  std::vector<int32_t> tables = lanes_.AttachedTables();
+  recaller_.AddWatchedTables(tables);
+  if (!after_failure && connection_.has_own_backend() && Clock::now() >= read_small_at_) {
+    absl::StatusOr<std::optional<RecentWindow>> small =
+        reader_.ReadSmall(connection_, parser_, from, tables);
+    if (small.ok() && small->has_value()) return **std::move(small);
+    if (!connection_.connected()) return small.status();
+    // The other way waits for a lock, and has the better words for whatever else is wrong.
+    read_small_at_ = Clock::now() + (small.ok() ? kPauseAfterLargeWindow : kPauseAfterError);
+  }
+  return reader_.ReadRecent(connection_, parser_, from, nullptr, tables);
 }
 
 bool LiveReader::IsNear(const Lane& lane) const {

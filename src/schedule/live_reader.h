@@ -52,6 +52,8 @@ class LiveReader {
   bool IsNear(const Lane& lane) const;
 
  private:
+  // Up to now, in the cheaper way if that has been working.
+  absl::StatusOr<RecentWindow> ReadWindow(const PositionRef& from, bool after_failure);
   // False if the window is of another epoch, and so of no use.
   absl::StatusOr<bool> CheckEpoch(const RecentWindow& window, bool went_back);
   // Returns how many events the window has.
@@ -69,6 +71,7 @@ class LiveReader {
   Clock::time_point next_poll_;
   Clock::time_point last_activity_;
   Clock::duration last_took_{0};
+  Clock::time_point read_small_at_;
   // Only a real read can tell that all is well again.
   bool last_poll_failed_ = false;
 };

@@ -46,7 +46,8 @@ ReachLearner::Lesson ReachLearner::Prepare(const SourceRef& source, const std::s
   lesson.source = source;
   lesson.asks_reach = !reach_sql.empty();
   auto next = waiting_.begin();
-  for (size_t seen = 0; seen < kMostPupils && next != waiting_.end() && next->first <= now; ++seen) {
+  for (size_t seen = 0; seen < kMostPupils && next != waiting_.end() && next->first <= now;
+       ++seen) {
     const std::shared_ptr<Sight> sight = next->second.lock();
     if (sight && !lesson.pupils.empty() &&
         sight->viewer()->identity.setting_names() != lesson.settings) {

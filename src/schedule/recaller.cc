@@ -47,7 +47,8 @@ bool Recaller::Clears(const Lane& lane) {
     return false;
   }
   // A lane that catches up can be ahead of the live read, and so of what that has made us forget.
-  const bool is_ahead = !readers_.empty() && !lanes_.live()->base.Covers(lane.queue.front()->target);
+  const bool is_ahead =
+      !readers_.empty() && !lanes_.live()->base.Covers(lane.queue.front()->target);
   needs_read_ = needs_read_ || is_ahead;
   return !is_ahead;
 }
@@ -214,7 +215,8 @@ void Recaller::Check(const PolicyRef& policy) {
         if (!policy->source || policy->doubted != doubted) return;
         policy->in_doubt = false;
         holding_.erase(policy.get());
-        policy->memory.Start(policy->source->reads, !policy->source->concerns_read_tables);
+        const Source& source = *policy->source;
+        policy->memory.Start({source.reads, !source.concerns_read_tables, source.plans_last});
       });
 }
 

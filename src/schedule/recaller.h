@@ -17,8 +17,8 @@
 namespace pgrt::internal {
 
 // Lets feeds go by what is remembered of their policies, and sees to it that this is still true. It
-// finds out what a busy policy depends on, has the live read watch those tables, and keeps the lanes'
-// indexes in step with the viewers' reaches. For the scheduler's thread alone.
+// finds out what a busy policy depends on, has the live read watch those tables, and keeps the
+// lanes' indexes in step with the viewers' reaches. For the scheduler's thread alone.
 class Recaller {
  public:
   Recaller(const Context& context, const AccessCache& cache, Errands& errands, Lanes& lanes)

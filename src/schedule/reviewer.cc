@@ -28,7 +28,8 @@ void Reviewer::TakeAnswers() {
     kept_checked_at_ = now;
     size_t kept = 0;
     lanes_.ForEach([&](const Lane& lane) {
-      if (lane.pumping.last_turn_at + kKeptCheckedFor < now || ++kept > kMostLanesKeptChecked) return;
+      if (lane.pumping.last_turn_at + kKeptCheckedFor < now || ++kept > kMostLanesKeptChecked)
+        return;
       if (lane.review.checked_at < now - interval * 3 / 4) Want(lane, false);
     });
   }

@@ -59,7 +59,8 @@ void Router::MatchSlice(Lane& lane) {
   lane.queue.Pass(*slice, end);
 }
 
-Router::HitsByCohort Router::HitsToHoldBack(Audience& audience, const Page& page, Matches& matches) {
+Router::HitsByCohort Router::HitsToHoldBack(Audience& audience, const Page& page,
+                                            Matches& matches) {
   HitsByCohort held_back;
   if (!matches.has_open_verdicts && audience.with_backlog.empty() &&
       !audience.has_cohort_that_always_asks()) {

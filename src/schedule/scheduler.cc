@@ -108,8 +108,8 @@ Clock::time_point Scheduler::Turn() {
   if (recaller_.TakeNeedToRead()) live_.ExpectChanges();
   reviewer_.Dispatch();
   checker_.Dispatch();
-  next_turn = std::min({next_turn, catch_up_.Dispatch(lanes), loader_.Dispatch(),
-                        recaller_.Dispatch()});
+  next_turn =
+      std::min({next_turn, catch_up_.Dispatch(lanes), loader_.Dispatch(), recaller_.Dispatch()});
   Publish(lanes);
   Checkpoint(lanes);
   if (failures_ == 0) live_.TendBell();

@@ -52,7 +52,8 @@ class TaskStage : public OpenStage {
       INSERT INTO task (org, owner, color, token, open, due)
       SELECT nullif(n, -1), n, (enum_range(NULL::color))[n % 3], md5(n::text)::uuid, n % 2 = 0,
              'infinity'
-      FROM )", orgs, " n"));
+      FROM )",
+                        orgs, " n"));
   }
 
   // Each feed must have got just those of the new tasks that its user's SELECT gives now. Returns
@@ -106,7 +107,8 @@ TEST_CASE_FIXTURE(TaskStage, "a change that a policy's terms rule out costs no q
            "owner = current_setting('app.user') OR org = ANY (my_orgs())",
            "token = md5(current_setting('app.user'))::uuid",
            "owner::text IN (SELECT padded FROM member WHERE who = me())",
-           "EXISTS (SELECT FROM member m WHERE m.org = task.org AND who = me() AND (admin OR open))",
+           "EXISTS (SELECT FROM member m WHERE m.org = task.org AND who = me() AND (admin OR "
+           "open))",
        }) {
     INFO(policy);
     Begin(policy);
@@ -130,7 +132,8 @@ TEST_CASE_FIXTURE(TaskStageOnBothRoutes,
   CHECK(RequireEachGotItsOwn() < kRememberedUsers / 2);
 }
 
-TEST_CASE_FIXTURE(TaskStage, "what is remembered ends with any change of a table that it rests on") {
+TEST_CASE_FIXTURE(TaskStage,
+                  "what is remembered ends with any change of a table that it rests on") {
   std::string policy = kByMembership;
   SUBCASE("by terms") {}
   SUBCASE("by a function") { policy = "is_member(org)"; }
@@ -213,7 +216,8 @@ std::string RandomTaskPolicy(int depth, Dice& dice) {
       "org IS NULL",
       "org IN (SELECT org FROM member WHERE who = me() AND (admin OR open))",
       "EXISTS (SELECT FROM member m WHERE task.org = m.org AND who = me())",
-      "EXISTS (SELECT FROM member m WHERE who = me() AND padded::text = owner AND m.org >= task.org)",
+      "EXISTS (SELECT FROM member m WHERE who = me() AND padded::text = owner AND m.org >= "
+      "task.org)",
       "EXISTS (SELECT FROM member WHERE who = me() AND admin)",
       "is_member(org)",
       "owner = current_setting('app.user')",

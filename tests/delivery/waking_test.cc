@@ -100,7 +100,8 @@ TEST_CASE("a bell that a dead device left armed is disarmed by a writer once its
   }
 }
 
-TEST_CASE_FIXTURE(PingStage, "a device disarms the bell for a write that is under way, and on closing") {
+TEST_CASE_FIXTURE(PingStage,
+                  "a device disarms the bell for a write that is under way, and on closing") {
   db.CreateSubscribable("unwatched", "id int");
   consumer.Subscribe({.table = "ping"});
   db.WaitFor(kBellIsArmed);

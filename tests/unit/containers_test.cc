@@ -29,8 +29,9 @@ TEST_CASE("an array has the same elements as Postgres prints it and as an image 
   const Elements printed =
       Elements::OfLiteral(ValueKind::kText, R"([0:1][1:3]={{a,"b,\"}",NULL},{"NULL","",a}})")
           .value_or(Elements());
-  const Elements held = Elements::OfJson(ValueKind::kText, R"([["a","b,\"}",null],["NULL","","a"]])")
-                            .value_or(Elements());
+  const Elements held =
+      Elements::OfJson(ValueKind::kText, R"([["a","b,\"}",null],["NULL","","a"]])")
+          .value_or(Elements());
   CHECK((printed.keys == std::vector<std::string>{"", "NULL", "a", "b,\"}"}));
   CHECK((held.keys == printed.keys));
   CHECK((printed.has_null && held.has_null));
@@ -46,7 +47,7 @@ TEST_CASE("any text can be read as an array or a range") {
       while (!dice.OneIn(8)) text += kCharacters[dice.Below(kCharacters.size())];
       CHECK(Elements::OfLiteral(ValueKind::kText, text).has_value() ==
             (text.find('{') != std::string::npos));
-      if (SpanOfRange(ValueKind::kInteger, text)) CHECK(text.find(',') != std::string::npos);
+      if (Range::OfLiteral(ValueKind::kInteger, text)) CHECK(text.find(',') != std::string::npos);
     }
   });
 }

@@ -63,8 +63,10 @@ struct MemoryStage {
   }
 
   MemoryStage() {
-    memory.Start({{.name = "", .table_id = 7, .through = "", .obstacle = "", .concerns = {{"who", ""}}}},
-                 true);
+    TableRead read;
+    read.table_id = 7;
+    read.concerns.push_back({"who", ""});
+    memory.Start({.reads = {read}});
   }
 
   Sight& Add(const std::string& who) {
@@ -95,7 +97,8 @@ TEST_CASE_FIXTURE(MemoryStage, "a verdict holds for the rows that the policy can
   CHECK_FALSE(sight.Recall(row(0)).has_value());
 }
 
-TEST_CASE_FIXTURE(MemoryStage, "a change makes those forget whom it may concern, late answers too") {
+TEST_CASE_FIXTURE(MemoryStage,
+                  "a change makes those forget whom it may concern, late answers too") {
   Sight& ann = Add("ann");
   Sight& bob = Add("bob");
   Sight& unknown = Add("");

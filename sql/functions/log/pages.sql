@@ -115,6 +115,26 @@ BEGIN
 END
 $$;
 
+-- The usual window is a handful of events, and a device reads one about every millisecond. This reads
+-- it up to now in a single pass, with no rights of its own, in a prepared statement whose settings
+-- fix the plan. Each row has the header, as text. The window is whole unless there
+-- are more than `p_max_rows` or one is `too_wide`. Events of other tables have no images.
+CREATE OR REPLACE FUNCTION postg_realtime.small_window(
+  p_device text, p_holder bigint, p_base pg_snapshot, p_tables integer[], p_max_rows integer,
+  p_max_width bigint
+) RETURNS TABLE (id bigint, xid xid8, "time" timestamptz, table_id integer, op "char", old text,
+                 new text, extra text, too_wide boolean, target text, epoch text, fenced text,
+                 lost text, lost_id text, resume text) LANGUAGE sql STABLE AS $$
+  SELECT e.id, e.xid, e.time, e.table_id, e.op, CASE WHEN fits THEN e.old END,
+    CASE WHEN fits THEN e.new END, CASE WHEN fits THEN e.extra END, NOT fits, h.target::text,
+    h.epoch::text, CASE WHEN h.fenced THEN 't' END, h.lost::text, h.lost_id::text, h.resume::text
+  FROM postg_realtime.make_page_header(p_device, p_holder, pg_current_snapshot(), NULL, NULL, NULL, NULL) h
+  LEFT JOIN (
+    SELECT w.*, CASE WHEN w.table_id = ANY (p_tables)
+                THEN postg_realtime.event_size(w.old, w.new, w.extra) <= p_max_width END AS fits
+    FROM postg_realtime.window_by_xid(p_base, pg_current_snapshot()) w LIMIT p_max_rows + 1) e ON true
+$$;
+
 -- Sums up a table's events in a window, from those after `p_after`.
 CREATE OR REPLACE FUNCTION postg_realtime.outline_window(
   p_base pg_snapshot, p_target pg_snapshot, p_table integer, p_after bigint,

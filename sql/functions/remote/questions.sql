@@ -44,17 +44,20 @@ $$;
 -- question is begun once `p_budget_ms` have passed, so there may be fewer answers than questions.
 --
 -- Each is a statement of its own: within one, Postgres would compute a policy's subquery once, and
--- give the first identity's result to all.
+-- give the first identity's result to all. Where `p_keep` allows it, a query is planned only once for
+-- each role, as in `run_queries`.
 CREATE OR REPLACE FUNCTION postg_realtime.answer_questions(
   p_sqls text[], p_parse_sqls text[], p_query_numbers integer[], p_roles text[], p_settings text[],
   p_images text[], p_filters text[], p_paired_images text[], p_paired_filters text[],
-  p_budget_ms integer
+  p_budget_ms integer, p_keep boolean[]
 ) RETURNS TABLE (micros bigint, images integer[], filters integer[], state text, message text,
                  unreadable integer[]) LANGUAGE plpgsql AS $$
 DECLARE
   began timestamptz := pg_catalog.clock_timestamp();
   deadline timestamptz := began + p_budget_ms * interval '1 ms';
   q record;
+  kept text[] := CASE WHEN true = ANY (p_keep) THEN postg_realtime.kept_queries() END;
+  prepared text;
 BEGIN
   FOR q IN SELECT * FROM ROWS FROM (
     pg_catalog.unnest(p_query_numbers), pg_catalog.unnest(p_roles), pg_catalog.unnest(p_settings),
@@ -71,9 +74,18 @@ BEGIN
         PERFORM pg_catalog.set_config(key, value, true)
         FROM pg_catalog.json_each_text(q.settings::json);
       END IF;
-      EXECUTE p_sqls[q.query] INTO images, filters
-      USING q.image_list, q.filter_list::text[], q.paired_images::integer[],
-            q.paired_filters::integer[];
+      IF p_keep[q.query] THEN
+        prepared := pg_catalog.concat('pgrt_', pg_catalog.md5(pg_catalog.concat(q.role, p_sqls[q.query])));
+        IF prepared <> ALL (kept) THEN
+          EXECUTE pg_catalog.format('PREPARE %I (pg_catalog.text) AS %s', prepared, p_sqls[q.query]);
+          kept := pg_catalog.array_append(kept, prepared);
+        END IF;
+        EXECUTE pg_catalog.format('EXECUTE %I (%L)', prepared, q.image_list) INTO images, filters;
+      ELSE
+        EXECUTE p_sqls[q.query] INTO images, filters
+        USING q.image_list, q.filter_list::text[], q.paired_images::integer[],
+              q.paired_filters::integer[];
+      END IF;
       state := 'RTUND';
       -- Takes back the role, the settings, and whatever a policy's functions have set.
       RAISE USING ERRCODE = state;
