@@ -16,9 +16,6 @@ constexpr size_t kMostVerdictsOfOne = 1024;
 constexpr size_t kMostVerdicts = 2'000'000;
 constexpr size_t kCasesPerSight = 64;
 constexpr size_t kLongestCaseKept = 200;
-// Capture misses writes under session_replication_role = replica, so verdicts that depend on tables
-// are not trusted for ever.
-constexpr std::chrono::seconds kLongestTrust{60};
 
 // If the policy reads no other column, it is asked about each of the term's values right away.
 std::string TermValuesSql(const Access& access, size_t requirement, size_t number) {
@@ -69,7 +66,7 @@ std::shared_ptr<const Reach> ReachOf(std::vector<Reach::Choice> choices) {
 
 std::optional<bool> Sight::Recall(const Image& image) {
   if (verdicts_.empty()) return std::nullopt;
-  if (!memory_.reads_.empty() && Clock::now() > verdicts_since_ + kLongestTrust) {
+  if (Clock::now() > verdicts_since_ + kLongestTrust) {
     ForgetVerdicts();
     return std::nullopt;
   }
@@ -208,6 +205,10 @@ void PolicyMemory::NoteChanges(int32_t table, std::span<const Event> events) {
       }
     }
   }
+}
+
+void PolicyMemory::DoubtReaches() {
+  for (const auto& entry : sights_) blind_.insert(entry.first);
 }
 
 std::vector<std::shared_ptr<Sight>> PolicyMemory::TakeBlind() {

@@ -20,6 +20,10 @@ namespace pgrt::internal {
 
 class PolicyMemory;
 
+// Neither a write that bypasses capture nor a change of the server's own settings is noticed, so
+// nothing is trusted for much longer than this.
+inline constexpr Millis kLongestTrust{60'000};
+
 // What is remembered of the rows that one viewer's feeds may be sent. Its memory must outlive all
 // calls.
 class Sight final : public VerdictMemory {
@@ -95,6 +99,8 @@ class PolicyMemory {
   // Of one table.
   void NoteChanges(int32_t table, std::span<const Event> events);
 
+  // Has every sight count as blind, but keep its reach until it learns another.
+  void DoubtReaches();
   // The sights that were added, or have lost their reach, since the last call.
   std::vector<std::shared_ptr<Sight>> TakeBlind();
 

@@ -14,6 +14,8 @@ constexpr size_t kViewersWorthHolding = 64;
 // A policy whose verdicts do not last may come to, as when its tables are made subscribable.
 constexpr Millis kDescribeAgainAfter{60'000};
 constexpr Millis kDescribeAfterSetback{500};
+// So that learning all reaches again takes a few percent of the time at most.
+constexpr Millis kTrustPerViewer{6};
 constexpr Millis kLookAtQuestionsEvery{20};
 constexpr Millis kSweepSightsEvery{5000};
 constexpr size_t kMostErrands = 2;
@@ -157,6 +159,12 @@ Clock::time_point Recaller::Dispatch() {
 }
 
 Clock::time_point Recaller::Dispatch(const PolicyRef& policy) {
+  const Millis trusted_for = std::max<Millis>(
+      kLongestTrust, kTrustPerViewer * static_cast<int64_t>(policy->memory.size()));
+  if (Clock::now() > policy->reaches_doubted_at + trusted_for) {
+    policy->reaches_doubted_at = Clock::now();
+    policy->memory.DoubtReaches();
+  }
   TakeBlind(*policy);
   policy->questions += policy->memory.TakeQuestionCount();
   if (policy->checking) return kNever;

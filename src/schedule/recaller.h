@@ -55,6 +55,7 @@ class Recaller {
     uint64_t cache_doubts = 0;
     size_t questions = 0;
     Clock::time_point describe_at;
+    Clock::time_point reaches_doubted_at = Clock::now();
     bool checking = false;
     bool learning = false;
   };

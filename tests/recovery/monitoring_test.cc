@@ -30,7 +30,7 @@ TEST_CASE_FIXTURE(PingStage, "statistics count what is read, queued and delivere
   CHECK(queued.queued_bytes >= 80);
   CHECK(queued.batches_delivered == 2);
   CHECK(JsonMembers(queued.ToJson())["items_delivered"] == "11");
-  CHECK(JsonMembers(queued.ToJson()).size() == 26);
+  CHECK(JsonMembers(queued.ToJson()).size() == 27);
 
   consumer.WaitForChanges(all, 10);
   const Statistics drained = device->statistics();
