@@ -1,6 +1,7 @@
 #include "catalog/value.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -163,6 +164,25 @@ bool MatchesLike(std::string_view text, std::string_view pattern) {
     }
   }
   return pattern.find_first_not_of('%', next) == std::string_view::npos;
+}
+
+// Collations differ on ASCII only in that some do not fold I to i, and so match less.
+bool CannotMatchIgnoringCase(std::string_view text, std::string_view pattern) {
+  using Buffer = std::array<char, kLongestFolded>;
+  const auto fold = [](std::string_view from, Buffer& to) -> std::optional<std::string_view> {
+    if (from.size() > to.size()) return std::nullopt;
+    for (size_t at = 0; at < from.size(); ++at) {
+      const auto byte = static_cast<unsigned char>(from[at]);
+      if (!absl::ascii_isascii(byte)) return std::nullopt;
+      to[at] = absl::ascii_tolower(byte);
+    }
+    return std::string_view(to.data(), from.size());
+  };
+  Buffer text_buffer{};
+  Buffer pattern_buffer{};
+  const std::optional<std::string_view> folded_text = fold(text, text_buffer);
+  const std::optional<std::string_view> folded_pattern = fold(pattern, pattern_buffer);
+  return folded_text && folded_pattern && !MatchesLike(*folded_text, *folded_pattern);
 }
 
 std::string_view LikePrefix(std::string_view pattern) {

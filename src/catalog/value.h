@@ -50,6 +50,10 @@ struct Span {
 // SQL's LIKE, on UTF-8. The pattern must not end with a lone backslash.
 bool MatchesLike(std::string_view text, std::string_view pattern);
 
+// Whether ILIKE is false under every deterministic collation. Only short ASCII texts are looked at.
+inline constexpr size_t kLongestFolded = 256;
+bool CannotMatchIgnoringCase(std::string_view text, std::string_view pattern);
+
 // What every text that matches the pattern begins with, or part of that.
 std::string_view LikePrefix(std::string_view pattern);
 

@@ -104,6 +104,11 @@ class Evaluator {
       return term.list_has_null ? kSqlNull : Decided(false);
     }
     if (json == "null") return kSqlNull;
+    if (term.op == Operator::kIlike && term.kind == ValueKind::kText &&
+        json.size() <= kLongestFolded &&
+        CannotMatchIgnoringCase(ScalarText(json, scratch_), operands_.at(term.slot))) {
+      return Decided(false);
+    }
     if (!term.exact) return kUndecided;
     const bool searches = TakesText(term.op) || TestsContainment(term.op);
     if (searches && json.size() > kLongestSearched) return kUndecided;

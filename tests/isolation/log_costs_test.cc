@@ -53,5 +53,17 @@ TEST_CASE_FIXTURE(IsolationStage,
   CHECK(LogRowsFetched() < (kClients + 1) * 2500);
 }
 
+TEST_CASE_FIXTURE(IsolationStage,
+                  "heartbeats do not pass over what an open transaction has written") {
+  constexpr int kUncommitted = 10'000;
+  Connection writer = db.Connect();
+  writer.Run(absl::StrCat("BEGIN; INSERT INTO note SELECT generate_series(1, ", kUncommitted, ")"));
+  db.Run("BEGIN");
+  for (int beat = 0; beat < 3; ++beat) db.Run("SELECT postg_realtime.sync_epoch()");
+  CHECK(db.Number(R"(SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index
+                     WHERE indrelid = 'postg_realtime.events_0'::regclass)") < kUncommitted);
+  db.Run("COMMIT");
+}
+
 }  // namespace
 }  // namespace pgrt::test

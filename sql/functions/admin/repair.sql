@@ -2,12 +2,16 @@
 -- There is one list of such faults, which `status` shows and `repair_installation` works through.
 -- Each fault has a sentence and, unless it needs a person's decision, the SQL that repairs it.
 
--- The highest id that the log has held, as far as can be seen without waiting.
+-- The highest id that the log has held, if the sequence has not got that far, and as far as can be
+-- seen without waiting. Looking for it among lower ids would pass over all that open transactions have
+-- written.
 CREATE OR REPLACE FUNCTION postg_realtime.highest_event_id() RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, postg_realtime, pg_temp
 SET lock_timeout = '10ms' SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-  RETURN greatest((SELECT max(id) FROM events), (SELECT lost_id FROM history));
+  RETURN greatest(
+    (SELECT max(id) FROM events WHERE id > (SELECT coalesce(pg_sequence_last_value('event_ids'), 0))),
+    (SELECT lost_id FROM history));
 EXCEPTION WHEN lock_not_available THEN
   RETURN NULL;
 END
