@@ -1,6 +1,7 @@
 #include "access/policy_terms.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -19,7 +20,7 @@ constexpr int kDeepestCondition = 32;
 
 std::string_view TextOf(Tokens tokens) {
   if (tokens.empty()) return {};
-  return {tokens.front().text.data(), tokens.back().text.data() + tokens.back().text.size()};
+  return {std::to_address(tokens.front().text.begin()), std::to_address(tokens.back().text.end())};
 }
 
 // The places of the tokens that are in no brackets.

@@ -93,11 +93,14 @@ Index::Prober::Prober(const Index& index, const Layout& layout) {
   }
   for (auto& [part, place] : places) {
     if (place == Layout::kAbsent) continue;
-    parts_.push_back({place, part});
+    Hashed& hashed = parts_.emplace_back();
+    hashed.column = place;
+    hashed.part = part;
     place = static_cast<uint32_t>(parts_.size() - 1);
   }
   for (const auto& [signature, shelf] : index.shelves_) {
-    Probe probe{&shelf};
+    Probe& probe = probes_.emplace_back();
+    probe.shelf = &shelf;
     for (const HashedPart& part : signature.hashed) probe.parts.push_back(places.at(&part));
     if (signature.ordered) {
       probe.ordered = &*signature.ordered;
@@ -105,7 +108,6 @@ Index::Prober::Prober(const Index& index, const Layout& layout) {
     }
     probe.lacking = probe.ordered_column == Layout::kAbsent ||
                     std::count(probe.parts.begin(), probe.parts.end(), Layout::kAbsent) > 0;
-    probes_.push_back(std::move(probe));
   }
 }
 

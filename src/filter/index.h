@@ -72,14 +72,14 @@ class Index {
    private:
     // A part that one or more probes share, and its hashes for the present image.
     struct Hashed {
-      uint32_t column;
-      const HashedPart* part;
+      uint32_t column = 0;
+      const HashedPart* part = nullptr;
       absl::InlinedVector<uint64_t, 1> hashes = {};
       // Then the value is too large or too odd to look into, and may have any.
       bool unknown = false;
     };
     struct Probe {
-      const Shelf* shelf;
+      const Shelf* shelf = nullptr;
       const OrderedPart* ordered = nullptr;
       uint32_t ordered_column = 0;
       // Indexes into `parts_`.

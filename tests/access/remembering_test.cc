@@ -107,8 +107,7 @@ TEST_CASE_FIXTURE(TaskStage, "a change that a policy's terms rule out costs no q
            "owner = current_setting('app.user') OR org = ANY (my_orgs())",
            "token = md5(current_setting('app.user'))::uuid",
            "owner::text IN (SELECT padded FROM member WHERE who = me())",
-           "EXISTS (SELECT FROM member m WHERE m.org = task.org AND who = me() AND (admin OR "
-           "open))",
+           "EXISTS (SELECT FROM member WHERE org = task.org AND who = me() AND (admin OR open))",
        }) {
     INFO(policy);
     Begin(policy);
@@ -216,8 +215,7 @@ std::string RandomTaskPolicy(int depth, Dice& dice) {
       "org IS NULL",
       "org IN (SELECT org FROM member WHERE who = me() AND (admin OR open))",
       "EXISTS (SELECT FROM member m WHERE task.org = m.org AND who = me())",
-      "EXISTS (SELECT FROM member m WHERE who = me() AND padded::text = owner AND m.org >= "
-      "task.org)",
+      "EXISTS (SELECT FROM member WHERE who = me() AND padded::text = owner AND org >= task.org)",
       "EXISTS (SELECT FROM member WHERE who = me() AND admin)",
       "is_member(org)",
       "owner = current_setting('app.user')",
