@@ -57,6 +57,7 @@ TEST_CASE_FIXTURE(ConditionStage,
   RequireNotes({&other}, 501, 501);
   RequireNotes({crowd.back()}, 500, 500);
   CHECK(overtook);
+  consumer->Settle();
   CHECK(TotalChanges(crowd) == 500);
 }
 
