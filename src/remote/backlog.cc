@@ -19,6 +19,8 @@ constexpr size_t kMostImageBytes = 1 << 20;
 constexpr size_t kMostJoinedMatches = 100'000;
 // The timeout of a question that is thought to be quick, or could be made smaller.
 constexpr Millis kShortTimeout{250};
+// Every question of a join has all its filters, which take about this long each to send and read.
+constexpr Micros kCostOfJoinedFilter{3};
 // If so many filters in a row are slow, it is what they have in common that is.
 constexpr int kMostIsolations = 3;
 
@@ -265,7 +267,8 @@ std::vector<Backlog::Fault> Backlog::Apply(const Answer& answer) {
   pace_ = answer.slow() || !was_all ? Pace::kSlow : Pace::kQuick;
   if (answer.took > kShortTimeout) pace_ = Pace::kStuck;
   if (answer.took <= Quota::kAim) isolations_ = 0;
-  line.quota.NoteAnswer(asked.size, answer.took, judges_.timeout / 2);
+  line.quota.NoteAnswer(asked.size, answer.took, judges_.timeout / 2,
+                        kCostOfJoinedFilter * std::ssize(asked.filters));
   if (asked.stage == kJoin) {
     SettleJoin(asked, answer.matches);
     return {};

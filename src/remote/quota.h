@@ -19,12 +19,13 @@ class Quota {
   size_t size() const { return size_; }
   Micros last_took() const { return last_took_; }
 
-  // `asked` is how much the question held.
-  void NoteAnswer(size_t asked, Micros took, Micros longest_aim) {
+  // `asked` is how much the question held. It may be known to cost `overhead` however little that
+  // is.
+  void NoteAnswer(size_t asked, Micros took, Micros longest_aim, Micros overhead = {}) {
     last_took_ = took;
     overhead_ = asked == 1 ? took : std::min(overhead_, took);
     // Where even the smallest question is slow, many small ones would mostly pay that cost again.
-    const Micros aim = std::min(std::max(kAim, 4 * overhead_), longest_aim);
+    const Micros aim = std::min(std::max({kAim, 4 * overhead_, 4 * overhead}), longest_aim);
     if (took > aim) {
       size_ = std::max<size_t>(asked * aim.count() / took.count(), 1);
     } else if (asked >= size_ && 2 * took <= aim) {

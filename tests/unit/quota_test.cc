@@ -28,6 +28,17 @@ TEST_CASE("a cost that every question has does not shrink the quota to nothing")
   CHECK(SettledQuota(Micros(0), Millis(400), /*longest_aim=*/Millis(500)) == 1);
 }
 
+TEST_CASE("a known overhead that is just under the aim does not take most of the time") {
+  constexpr Millis kOverhead{15};
+  constexpr Micros kEach{20};
+  Quota quota;
+  for (int question = 0; question < 30; ++question) {
+    quota.NoteAnswer(quota.size(), kOverhead + kEach * static_cast<int64_t>(quota.size()),
+                     Millis(1000), kOverhead);
+  }
+  CHECK(kEach * static_cast<int64_t>(quota.size()) >= kOverhead);
+}
+
 TEST_CASE("a quota grows only when it is used up, and a failure divides what was asked") {
   Quota quota;
   quota.NoteAnswer(3, Micros(10), Millis(1000));
