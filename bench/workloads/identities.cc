@@ -8,6 +8,7 @@
 #include "harness/ledger.h"
 #include "harness/meters.h"
 #include "harness/pgrt_reader.h"
+#include "harness/secured_contacts.h"
 #include "workloads/workloads.h"
 
 namespace bench {
@@ -16,18 +17,15 @@ namespace {
 std::string UserName(int64_t subscription) { return absl::StrCat("user-", subscription); }
 
 // A secured `contacts` table, and a device that serves its tenants.
-class Tenants {
+class Tenants : SecuredContacts {
  public:
   explicit Tenants(const Settings& settings)
-      : count_(settings.Scaled(1000)),
-        role_(ScratchName()),
-        role_object_("", "CREATE ROLE " + role_, "DROP ROLE " + role_),
-        database_(settings),
-        reader_(Prepare(settings)),
-        writer_(database_) {
-    database_.connection().Run(absl::StrFormat(
-        "CREATE POLICY anything ON postg_realtime.subscriptions TO %s USING (true)", role_));
-  }
+      : SecuredContacts(settings, R"(
+          ALTER TABLE contacts ENABLE ROW LEVEL SECURITY;
+          CREATE POLICY tenant ON contacts FOR SELECT USING (
+            org_id = current_setting('app.org_id')
+            AND owner_id IN ('everyone', current_setting('app.user_id'))))"),
+        count_(settings.Scaled(1000)) {}
 
   // Subscribes every identity to the whole table, or to the rows that it owns.
   void Subscribe(bool own_rows_only) {
@@ -53,20 +51,6 @@ class Tenants {
   }
 
  private:
-  pgrt::DeviceOptions Prepare(const Settings& settings) {
-    CreateContacts(database_, Side::kLibpgrt, settings);
-    database_.connection().Run(absl::StrFormat(R"(
-      GRANT SELECT ON contacts TO %s;
-      ALTER TABLE contacts ENABLE ROW LEVEL SECURITY;
-      CREATE POLICY tenant ON contacts FOR SELECT USING (
-        org_id = current_setting('app.org_id')
-        AND owner_id IN ('everyone', current_setting('app.user_id'))))",
-                                               role_));
-    pgrt::DeviceOptions options = DefaultOptions(database_);
-    options.subscribable_roles = {role_};
-    return options;
-  }
-
   template <typename Ledger>
   double DrainChecked(int64_t changes, int64_t deliveries,
                       absl::FunctionRef<std::string(int64_t id)> owner) {
@@ -89,13 +73,6 @@ class Tenants {
   }
 
   int64_t count_;
-  IdSource ids_;
-  std::string role_;
-  // Outlives the database, which holds its grants.
-  ServerObject role_object_;
-  ScratchDatabase database_;
-  PgrtReader reader_;
-  ContactWriter writer_;
 };
 
 }  // namespace

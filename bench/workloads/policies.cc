@@ -9,6 +9,7 @@
 #include "harness/ledger.h"
 #include "harness/meters.h"
 #include "harness/pgrt_reader.h"
+#include "harness/secured_contacts.h"
 #include "workloads/workloads.h"
 
 namespace bench {
@@ -16,25 +17,36 @@ namespace {
 
 std::string OrgOfUser(int64_t user) { return absl::StrCat("org-", user); }
 
+std::string MembershipRules(int64_t users, const std::string& policy) {
+  std::string tables = absl::StrFormat(R"(
+      CREATE TABLE memberships (user_id int, org_id text, PRIMARY KEY (user_id, org_id));
+      INSERT INTO memberships SELECT n, org FROM generate_series(0, %d) n,
+        unnest(ARRAY['org-' || n, 'everyone']) org;
+      ANALYZE memberships;
+      SELECT postg_realtime.make_subscribable('memberships');
+      CREATE FUNCTION is_member(p_org text) RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER AS $$
+        SELECT EXISTS (SELECT FROM memberships WHERE user_id = current_setting('app.user_id')::int
+                         AND org_id = split_part(p_org, '/', 1)) $$;
+      CREATE FUNCTION is_member_plpgsql(p_org text) RETURNS boolean LANGUAGE plpgsql STABLE
+      SECURITY DEFINER AS $$ BEGIN
+        RETURN EXISTS (SELECT FROM memberships WHERE user_id = current_setting('app.user_id')::int
+                         AND org_id = split_part(p_org, '/', 1)); END $$)",
+                                       users - 1);
+  if (policy.empty()) return tables;
+  return absl::StrCat(tables, "; ALTER TABLE contacts ENABLE ROW LEVEL SECURITY;",
+                      "CREATE POLICY tenant ON contacts USING (", policy, ")");
+}
+
 // A `contacts` table, with users who are each a member of their own org and of `everyone`.
-class Members {
+class Members : SecuredContacts {
  public:
   // Without a policy, a condition picks each user's own org.
-  Members(const Settings& settings, int64_t users, std::string policy)
-      : users_(users),
-        policy_(std::move(policy)),
-        role_(ScratchName()),
-        role_object_("", "CREATE ROLE " + role_, "DROP ROLE " + role_),
-        database_(settings),
-        reader_(Prepare(settings)),
-        writer_(database_) {
-    database_.connection().Run(
-        "CREATE POLICY anything ON postg_realtime.subscriptions USING (true)");
+  Members(const Settings& settings, int64_t users, const std::string& policy)
+      : SecuredContacts(settings, MembershipRules(users, policy)), users_(users) {
     reader_.Subscribe(users_, [&](int64_t user) {
       return pgrt::SubscriptionSpec{
           .table = "contacts",
-          .condition =
-              policy_.empty() ? absl::StrFormat(R"({"org_id":"%s"})", OrgOfUser(user)) : "",
+          .condition = policy.empty() ? absl::StrFormat(R"({"org_id":"%s"})", OrgOfUser(user)) : "",
           .role = role_,
           .settings = {{"app.org_id", OrgOfUser(user)}, {"app.user_id", absl::StrCat(user)}}};
     });
@@ -86,42 +98,7 @@ class Members {
   int64_t queries() { return reader_.device().statistics().policy_queries; }
 
  private:
-  pgrt::DeviceOptions Prepare(const Settings& settings) {
-    CreateContacts(database_, Side::kLibpgrt, settings);
-    Connection& connection = database_.connection();
-    connection.Run(absl::StrFormat(R"(
-      CREATE TABLE memberships (user_id int, org_id text, PRIMARY KEY (user_id, org_id));
-      INSERT INTO memberships SELECT n, org FROM generate_series(0, %d) n,
-        unnest(ARRAY['org-' || n, 'everyone']) org;
-      ANALYZE memberships;
-      SELECT postg_realtime.make_subscribable('memberships');
-      CREATE FUNCTION is_member(p_org text) RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER AS $$
-        SELECT EXISTS (SELECT FROM memberships WHERE user_id = current_setting('app.user_id')::int
-                         AND org_id = split_part(p_org, '/', 1)) $$;
-      CREATE FUNCTION is_member_plpgsql(p_org text) RETURNS boolean LANGUAGE plpgsql STABLE
-      SECURITY DEFINER AS $$ BEGIN
-        RETURN EXISTS (SELECT FROM memberships WHERE user_id = current_setting('app.user_id')::int
-                         AND org_id = split_part(p_org, '/', 1)); END $$;
-      GRANT SELECT ON contacts, memberships TO %s)",
-                                   users_ - 1, role_));
-    if (!policy_.empty()) {
-      connection.Run(absl::StrCat("ALTER TABLE contacts ENABLE ROW LEVEL SECURITY;",
-                                  "CREATE POLICY tenant ON contacts USING (", policy_, ")"));
-    }
-    pgrt::DeviceOptions options = DefaultOptions(database_);
-    options.subscribable_roles = {role_};
-    return options;
-  }
-
   int64_t users_;
-  std::string policy_;
-  IdSource ids_;
-  std::string role_;
-  // Outlives the database, which holds its grants.
-  ServerObject role_object_;
-  ScratchDatabase database_;
-  PgrtReader reader_;
-  ContactWriter writer_;
 };
 
 void MeasurePolicyDrains(const Settings& settings, Report& report) {

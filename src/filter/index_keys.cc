@@ -100,13 +100,10 @@ Alternatives ContainerAlternatives(const Term& term, std::string_view operand) {
     const std::optional<Range> range = Range::OfLiteral(column.bound_kind, operand);
     return range ? Within(column, range->OrderKeys()) : MetByAll();
   }
-  return column.type == "jsonb" ? DocumentAlternatives(term, operand) : MetByAll();
+  return DocumentAlternatives(term, operand);
 }
 
 Alternatives LeafAlternatives(const Term& term, const Operands& operands) {
-  if (!term.has_path && (term.op == Operator::kContains || term.op == Operator::kOverlaps)) {
-    return ContainerAlternatives(term, operands.at(term.slot));
-  }
   if (!term.exact) return MetByAll();
   switch (term.op) {
     case Operator::kEq:
@@ -118,6 +115,9 @@ Alternatives LeafAlternatives(const Term& term, const Operands& operands) {
       return AnyOf({term.column->name, term.kind, PartSource::kPrefix, prefix.size()},
                    std::span(&prefix, 1));
     }
+    case Operator::kContains:
+    case Operator::kOverlaps:
+      return ContainerAlternatives(term, operands.at(term.slot));
     case Operator::kGt:
     case Operator::kGte:
     case Operator::kLt:

@@ -95,9 +95,9 @@ bool Checker::SendBatch(Desks::iterator desk, Pace pace) {
     ++line.batches_out;
     errands_.Run(
         {static_cast<uint64_t>(desk->first.first), pace, desk->first.second},
-        [ask = Questionnaire(questions, kBatchBudget)](
+        [ask = std::make_shared<Questionnaire>(questions, kBatchBudget)](
             Session& session) -> absl::StatusOr<std::vector<Answer>> {
-          PGRT_ASSIGN_OR_RETURN(const Result result, ask.AskOn(session.connection()));
+          PGRT_ASSIGN_OR_RETURN(const Result result, ask->AskOn(session.connection()));
           return ParseAnswers(result);
         },
         [this, desk, pace,

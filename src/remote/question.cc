@@ -75,12 +75,11 @@ Questionnaire::Questionnaire(std::span<const Question> questions, Millis budget)
   ask.patience = budget + timeout;
 }
 
-absl::StatusOr<Result> Questionnaire::AskOn(Connection& connection) const {
+absl::StatusOr<Result> Questionnaire::AskOn(Connection& connection) {
   PGRT_RETURN_IF_ERROR(connection.EnsureOpen());
-  Transaction whole = ask;
-  whole.statements.back().params.emplace_back(
-      connection.has_own_backend() ? ArrayLiteral(plans_last) : "{}");
-  return connection.Run(whole);
+  ask.statements.back().params.emplace_back(connection.has_own_backend() ? ArrayLiteral(plans_last)
+                                                                         : "{}");
+  return connection.Run(ask);
 }
 
 std::vector<Answer> ParseAnswers(const Result& result) {

@@ -56,7 +56,8 @@ struct Answer {
 struct Questionnaire {
   Questionnaire(std::span<const Question> questions, Millis budget);
 
-  absl::StatusOr<Result> AskOn(Connection& connection) const;
+  // Once only.
+  absl::StatusOr<Result> AskOn(Connection& connection);
 
   Transaction ask;
   // For each distinct query.
