@@ -19,11 +19,14 @@ constexpr int64_t kMostRecentBytes = 1 << 20;
 constexpr int64_t kMostSmallRows = 200;
 // However a window's events are spread, one page's scan passes no more ids than this.
 constexpr int64_t kMostStreamedIds = 200'000;
+// postg_realtime.open_page reckons with this number.
+constexpr int64_t kMostListedEvents = 10'000;
 
 // The record postg_realtime.page_header.
 struct PageHeader {
   LogState state;
   Snapshot target;
+  // Zero if the page finishes the window.
   int64_t through_id = 0;
   WindowOutline outline;
   std::vector<int32_t> crowded_tables;
@@ -125,6 +128,36 @@ RecentWindow WindowOf(PageHeader header, const std::vector<Event>& events, PageP
   return window;
 }
 
+TablePage PageOf(PageHeader header, std::vector<Event> events, const PositionRef& from) {
+  const bool finished = header.through_id == 0;
+  const PositionRef to =
+      finished ? Adding(from, header.target) : Adding(from, Step{header.target, header.through_id});
+  return {std::move(header.state),
+          std::make_shared<const Stretch>(
+              Stretch{from, to, std::move(header.target), PageParser().Parse(std::move(events))}),
+          finished ? WindowOutline() : std::move(header.outline)};
+}
+
+// What follows in the window of `from`'s first step.
+absl::StatusOr<std::shared_ptr<const Listing>> ListWindow(Connection& connection,
+                                                          const Position& from, int32_t table,
+                                                          Millis patience) {
+  const Step& step = from.steps.front();
+  PGRT_ASSIGN_OR_RETURN(
+      const Results results,
+      FetchPage(connection,
+                {{"SELECT * FROM postg_realtime.list_window($1, $2, $3, $4, $5)",
+                  {from.base.ToText(), step.snapshot.ToText(), Param::Integer(table),
+                   Param::Integer(step.last_id), Param::Integer(kMostListedEvents)}}},
+                patience));
+  const Result& listed = results.back();
+  Listing listing{.entries = {}, .ends_window = listed.rows() < kMostListedEvents};
+  for (int row = 0; row < listed.rows(); ++row) {
+    listing.entries.push_back({listed.Integer(row, 0), listed.Integer(row, 1)});
+  }
+  return std::make_shared<const Listing>(std::move(listing));
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<RecentWindow>> LogReader::ReadSmall(
@@ -187,7 +220,7 @@ absl::StatusOr<RecentWindow> LogReader::ParseRecent(std::span<const Result, 2> r
 }
 
 std::vector<Statement> LogReader::OpenPage(const Position& from, int32_t table,
-                                           WindowOutline outline) const {
+                                           const WindowOutline& outline) const {
   const Step* step = from.steps.empty() ? nullptr : &from.steps.front();
   return ThenFetch(
       {"SELECT * FROM postg_realtime.open_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
@@ -198,47 +231,71 @@ std::vector<Statement> LogReader::OpenPage(const Position& from, int32_t table,
         Param::Integer(outline.widest), Param::Integer(page_rows_), Param::Integer(page_bytes_)}});
 }
 
-std::vector<Statement> LogReader::StreamPage(const Position& from, int32_t table,
-                                             WindowOutline outline) const {
+std::vector<Statement> LogReader::StreamPage(const Position& from, int32_t table, int64_t through,
+                                             std::span<const int64_t> ids) const {
   const Step& step = from.steps.front();
   const Param target = step.snapshot.ToText();
-  const Param through = Param::Integer(std::min(outline.last_id, step.last_id + kMostStreamedIds));
-  return {
-      {"SELECT postg_realtime.prepare_stream_log()"},
-      {"SET LOCAL lock_timeout = '100ms'"},
-      {.sql = "SELECT * FROM postg_realtime.window_by_id($1, $2, $3, $4, $5) ORDER BY id LIMIT $6",
-       .params = {from.base.ToText(), target, Param::Integer(step.last_id), through,
-                  Cat("{", table, "}"), Param::Integer(page_rows_)},
-       .binary_result = true},
-      {"SELECT * FROM postg_realtime.streamed_page_header($1, $2, $3, $4, $5, $6)",
-       {device_id_, Param::Integer(holder_), target, through, Param::Integer(outline.last_id),
-        Param::Integer(outline.widest)}}};
+  Statement select{
+      .sql = Cat("SELECT * FROM postg_realtime.window_by_id($1, $2, $3, $4, $5) ",
+                 ids.empty() ? "" : "WHERE id = ANY ($7) ", "ORDER BY id LIMIT $6"),
+      .params = {from.base.ToText(), target, Param::Integer(step.last_id), Param::Integer(through),
+                 Cat("{", table, "}"), Param::Integer(page_rows_)},
+      .binary_result = true};
+  if (!ids.empty()) select.params.emplace_back(Cat("{", Join(ids, ","), "}"));
+  return {{"SELECT postg_realtime.prepare_stream_log()"},
+          {"SET LOCAL lock_timeout = '100ms'"},
+          std::move(select),
+          {"SELECT * FROM postg_realtime.streamed_page_header($1, $2, $3, $4)",
+           {device_id_, Param::Integer(holder_), target, Param::Integer(through)}}};
 }
 
 absl::StatusOr<TablePage> LogReader::ReadPage(Connection& connection, const PositionRef& from,
-                                              int32_t table, WindowOutline outline,
+                                              int32_t table, const WindowOutline& outline,
                                               Millis patience) const {
-  const bool streams =
-      outline.last_id != 0 && !from->steps.empty() && outline.widest <= page_bytes_ / page_rows_;
-  PGRT_ASSIGN_OR_RETURN(const Results results, FetchPage(connection,
-                                                         streams ? StreamPage(*from, table, outline)
-                                                                 : OpenPage(*from, table, outline),
-                                                         patience));
+  const Step* step = from->steps.empty() ? nullptr : &from->steps.front();
+  if (step && outline.listing) {
+    return ReadListedPage(connection, from, table, outline.listing, patience);
+  }
+  const bool streams = step && outline.last_id != 0 && outline.widest <= page_bytes_ / page_rows_;
+  PGRT_ASSIGN_OR_RETURN(
+      const Results results,
+      FetchPage(connection,
+                streams
+                    ? StreamPage(*from, table,
+                                 std::min(outline.last_id, step->last_id + kMostStreamedIds), {})
+                    : OpenPage(*from, table, outline),
+                patience));
   const auto last = std::span(results).last<2>();
   PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(last[streams ? 1 : 0]));
+  if (streams) header.outline = outline;
   std::vector<Event> events = EventsOf(last[streams ? 0 : 1]);
-  // Zero once the window is finished.
-  int64_t reached = header.through_id;
-  if (header.outline.last_id != 0) {
-    if (std::ssize(events) == page_rows_) reached = events.back().id;
-    if (reached == header.outline.last_id) reached = 0;
+  if (header.outline.last_id == 0) {
+    header.outline.listing = std::make_shared<const Listing>();
+  } else {
+    if (std::ssize(events) == page_rows_) header.through_id = events.back().id;
+    if (header.through_id == header.outline.last_id) header.through_id = 0;
   }
-  const PositionRef to =
-      reached == 0 ? Adding(from, header.target) : Adding(from, Step{header.target, reached});
-  return TablePage{std::move(header.state),
-                   std::make_shared<const Stretch>(Stretch{from, to, std::move(header.target),
-                                                           PageParser().Parse(std::move(events))}),
-                   reached == 0 ? WindowOutline() : header.outline};
+  return PageOf(std::move(header), std::move(events), from);
+}
+
+absl::StatusOr<TablePage> LogReader::ReadListedPage(Connection& connection, const PositionRef& from,
+                                                    int32_t table,
+                                                    std::shared_ptr<const Listing> listing,
+                                                    Millis patience) const {
+  const int64_t after = from->steps.front().last_id;
+  if (!listing->HasAnyAfter(after)) {
+    PGRT_ASSIGN_OR_RETURN(listing, ListWindow(connection, *from, table, patience));
+  }
+  const std::vector<int64_t> ids = listing->PageAfter(after, page_rows_, page_bytes_);
+  const int64_t through = ids.empty() ? after : ids.back();
+  // A truncation that hid events from the listing shows in this later header too.
+  PGRT_ASSIGN_OR_RETURN(const Results results,
+                        FetchPage(connection, StreamPage(*from, table, through, ids), patience));
+  const auto last = std::span(results).last<2>();
+  PGRT_ASSIGN_OR_RETURN(PageHeader header, ParsePageHeader(last[1]));
+  if (listing->ends_window && !listing->HasAnyAfter(through)) header.through_id = 0;
+  header.outline.listing = std::move(listing);
+  return PageOf(std::move(header), EventsOf(last[0]), from);
 }
 
 absl::StatusOr<bool> IsUnchangedSince(Connection& connection, const Position& position) {

@@ -2,12 +2,14 @@
 #define PGRT_LOG_READER_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "log/listing.h"
 #include "log/page.h"
 #include "log/position.h"
 #include "log/stretch.h"
@@ -41,11 +43,13 @@ struct RecentWindow {
   std::vector<int32_t> crowded_tables;
 };
 
-// What the first page of a window found out about the rest. All zero if nothing is known.
+// What a window's earlier pages found out about the rest. Empty if nothing is known.
 struct WindowOutline {
+  // If its ids are walked: the highest, and the size of its largest event.
   int64_t last_id = 0;
-  // The size of its largest event.
   int64_t widest = 0;
+  // If its events lie too far apart for that.
+  std::shared_ptr<const Listing> listing = nullptr;
 };
 
 // One page of one table.
@@ -87,13 +91,19 @@ class LogReader {
   // Reads on in the window of `from`'s first step, or begins one that ends now. Without an outline
   // it first looks at all of the table's events in the window, for which `patience` allows time.
   absl::StatusOr<TablePage> ReadPage(Connection& connection, const PositionRef& from, int32_t table,
-                                     WindowOutline outline, Millis patience) const;
+                                     const WindowOutline& outline, Millis patience) const;
 
  private:
   // The last two results of each are the page's header and its events, in either order.
-  std::vector<Statement> OpenPage(const Position& from, int32_t table, WindowOutline outline) const;
-  std::vector<Statement> StreamPage(const Position& from, int32_t table,
-                                    WindowOutline outline) const;
+  std::vector<Statement> OpenPage(const Position& from, int32_t table,
+                                  const WindowOutline& outline) const;
+  // Takes the events up to `through`, or those of them that have one of `ids`.
+  std::vector<Statement> StreamPage(const Position& from, int32_t table, int64_t through,
+                                    std::span<const int64_t> ids) const;
+
+  absl::StatusOr<TablePage> ReadListedPage(Connection& connection, const PositionRef& from,
+                                           int32_t table, std::shared_ptr<const Listing> listing,
+                                           Millis patience) const;
 
   const std::string device_id_;
   const int64_t holder_;

@@ -6,11 +6,10 @@
 namespace pgrt::test {
 namespace {
 
-TEST_CASE_FIXTURE(IsolationStage,
-                  "wide rows among unwatched changes cost a few passes over the log") {
+TEST_CASE_FIXTURE(IsolationStage, "wide rows cost little more for lying among unwatched changes") {
   int noise_per_row = 0;
   SUBCASE("little noise") { noise_per_row = 5; }
-  SUBCASE("much noise") { noise_per_row = 150; }
+  SUBCASE("much noise") { noise_per_row = 100; }
   constexpr int kRows = 100;
   db.CreateSubscribable("noise", "id int");
   options.read_chunk_bytes = 40'000;
@@ -27,7 +26,24 @@ TEST_CASE_FIXTURE(IsolationStage,
   CHECK(device->statistics().events_read == kRows);
   CloseAndCount();
   CHECK(LogRowsFetched() >= kRows);
-  CHECK(LogRowsFetched() < 6 * kRows * (noise_per_row + 1));
+  // A read looks at 2,000 changes before it turns to the table's own.
+  CHECK(LogRowsFetched() < 2000 + 20 * kRows);
+}
+
+TEST_CASE_FIXTURE(IsolationStage, "changes that lie far apart in the log arrive whole") {
+  int rows = 0;
+  SUBCASE("a listing of 10,000 ends with the window") { rows = 10'001; }
+  SUBCASE("the window goes on after it") { rows = 10'050; }
+  options.read_chunk_size = 700;
+  Open();
+  const Feeds feeds = {&consumer->Subscribe(R"({"table": "note"})")};
+  db.Run("ALTER SEQUENCE postg_realtime.event_ids INCREMENT 20");
+  InsertNotes(1, rows);
+  RequireNotes(feeds, 1, rows);
+  InsertNotes(rows + 1, rows + 1);
+  RequireNotes(feeds, 1, rows + 1);
+  CloseAndCount();
+  CHECK(CallsOf("list_window") == 2);
 }
 
 TEST_CASE_FIXTURE(IsolationStage,

@@ -223,6 +223,8 @@ TEST_CASE("constant rotation beside writers and busy readers loses nothing" *
 TEST_CASE("when truncation races with reading, no change is lost without a gap before it" *
           doctest::test_suite("concurrent")) {
   PingDatabase db;
+  SUBCASE("pages are walked") {}
+  SUBCASE("pages are listed") { db.Run("ALTER SEQUENCE postg_realtime.event_ids INCREMENT 20"); }
   auto device = db.OpenDeviceWithPagesOf(3);
   Consumer live(*device);
   Consumer lagging(*device, {.max_queued_items = 3});

@@ -7,6 +7,7 @@ test_sources += files(
   'lanes_test.cc',
   'lease_plan_test.cc',
   'ledger_test.cc',
+  'listing_test.cc',
   'live_rows_test.cc',
   'mark_requests_test.cc',
   'policy_memory_test.cc',

@@ -152,7 +152,8 @@ $$;
 
 -- Opens one page of a window, which ends now if `p_target` is NULL: a table's first events after
 -- `p_after`. A page ends at `p_max_rows`, or with the event that reaches `p_max_bytes`. Pass the
--- `last_id` and `widest` of the page before, if it had them.
+-- `last_id` and `widest` of the page before, if it had them. If a page has none and yet leaves some
+-- of the window, go on with `list_window`.
 CREATE OR REPLACE FUNCTION postg_realtime.open_page(
   p_device text, p_holder bigint, p_base pg_snapshot, p_target pg_snapshot, p_table integer,
   p_after bigint, p_last_id bigint, p_widest bigint, p_max_rows integer, p_max_bytes bigint
@@ -169,22 +170,17 @@ BEGIN
   PERFORM require_primary();
   IF p_last_id IS NULL THEN
     rest := outline_window(p_base, window_end, p_table, p_after);
-    -- There are two ways to page. Walking the ids passes once over all events from the first to the
-    -- last, of any table or window. Looking up by xid finds only these events, but all of them
-    -- again for each page, and three times over: to outline, to measure and to fetch. That is
-    -- cheaper only for few events among many others, as a long transaction leaves them.
-    IF greatest(rest.events / p_max_rows, div(rest.bytes, p_max_bytes)) * rest.events * 3
-        > rest.last_id - rest.first_id THEN
-      p_after := rest.first_id - 1;
-      p_last_id := rest.last_id;
-      p_widest := rest.widest;
-    ELSIF rest.events > p_max_rows OR rest.bytes > p_max_bytes THEN
-      SELECT nullif(min(id), rest.last_id) INTO through FROM (
-        SELECT id, row_number() OVER in_order AS n, sum(size) OVER in_order AS bytes
-        FROM (SELECT id, event_size(old, new, extra) AS size
-              FROM table_window(p_base, window_end, p_table) OFFSET 0) sizes
-        WHERE id > p_after WINDOW in_order AS (ORDER BY id ROWS UNBOUNDED PRECEDING)) running
-      WHERE n = p_max_rows OR bytes >= p_max_bytes;
+    -- Walking the ids passes over all events from the first to the last, of any table or window.
+    -- Fetching an event by its id costs as much as passing ten, and each listing looks at them all.
+    -- That is cheaper only for few events among many others, as a long transaction leaves them.
+    IF rest.events > p_max_rows OR rest.bytes > p_max_bytes THEN
+      IF rest.events * (10 + rest.events / 10000) < rest.last_id - rest.first_id THEN
+        through := rest.first_id;
+      ELSE
+        p_after := rest.first_id - 1;
+        p_last_id := rest.last_id;
+        p_widest := rest.widest;
+      END IF;
     END IF;
   END IF;
 
@@ -214,9 +210,25 @@ BEGIN
 END
 $$;
 
--- A cursor stores all that is fetched before it sends any. So where `open_page` has found a window
--- to walk whose pages cannot be too large, a reader selects the rest from `window_by_id` itself,
--- between these two calls. The first sets the transaction up for that, as it does for `stream_log`.
+-- A table's first events in a window after `p_after`, for a reader to fetch by id.
+CREATE OR REPLACE FUNCTION postg_realtime.list_window(
+  p_base pg_snapshot, p_target pg_snapshot, p_table integer, p_after bigint, p_max_rows integer
+) RETURNS TABLE (event_id bigint, bytes bigint) LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, postg_realtime, pg_temp SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_indexscan = off SET enable_bitmapscan = on SET enable_sort = on
+SET jit = off SET work_mem = '16MB' SET lock_timeout = '100ms' AS $$
+BEGIN
+  PERFORM require_primary();
+  RETURN QUERY
+  SELECT id, size FROM (SELECT id, event_size(old, new, extra) AS size
+                        FROM table_window(p_base, p_target, p_table) OFFSET 0) sizes
+  WHERE id > p_after ORDER BY id LIMIT p_max_rows;
+END
+$$;
+
+-- A cursor stores all that is fetched before it sends any. So a reader that knows that a page cannot
+-- be too large selects it from `window_by_id` itself, between these two calls. The first sets the
+-- transaction up for that, as it does for `stream_log`.
 CREATE OR REPLACE FUNCTION postg_realtime.prepare_stream_log() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   SET LOCAL search_path = pg_catalog, pg_temp;
@@ -230,14 +242,13 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION postg_realtime.streamed_page_header(
-  p_device text, p_holder bigint, p_target pg_snapshot, p_through_id bigint, p_last_id bigint,
-  p_widest bigint
+  p_device text, p_holder bigint, p_target pg_snapshot, p_through_id bigint
 ) RETURNS SETOF postg_realtime.page_header LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, postg_realtime, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   PERFORM require_primary();
   RETURN QUERY
-  SELECT * FROM make_page_header(p_device, p_holder, p_target, p_through_id, p_last_id, p_widest, NULL);
+  SELECT * FROM make_page_header(p_device, p_holder, p_target, p_through_id, NULL, NULL, NULL);
 END
 $$;
 
