@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/prefetch.h"
 
 namespace pgrt::internal {
 namespace {
 
-// A call ends with the event that reaches either. An evaluation counts once more for each kilobyte
-// of the event.
+// A call ends with the event that reaches either.
 constexpr size_t kMaxHits = 50'000;
-constexpr size_t kMaxEvaluations = 100'000;
+constexpr Millis kLongestCall{4};
+// The clock is read after more than so many evaluations. One counts once more for each kilobyte of
+// the event.
+constexpr size_t kUntimedEvaluations = 5000;
 constexpr size_t kEventsAtOnce = 32;
 
 // Whether a gap event, whose detail is null or names changed and dropped columns, concerns a shape.
@@ -57,7 +60,11 @@ void Matcher::Match(const FilterSet& filters, const Page& page, uint32_t first, 
   probers_.clear();
   size_t evaluations = 0;
   uint32_t index = first;
-  const auto has_room = [&] { return hits.size() < kMaxHits && evaluations < kMaxEvaluations; };
+  const Clock::time_point deadline = Clock::now() + kLongestCall;
+  const auto has_room = [&] {
+    if (evaluations > kUntimedEvaluations && Clock::now() < deadline) evaluations = 0;
+    return hits.size() < kMaxHits && evaluations <= kUntimedEvaluations;
+  };
   while (index < limit && has_room()) {
     const size_t count = std::min(kEventsAtOnce, limit - index);
     const std::vector<size_t> ends =

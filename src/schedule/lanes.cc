@@ -90,7 +90,7 @@ void Lanes::Place(std::vector<Member*> members) {
     kind.overflow = !kind.indexed && policy && !policy->requirements.empty();
     const PositionRef position = member->skip_through();
     Lane* lane = Find(kind, *position);
-    if (lane != nullptr && lane->audience.filters().HasAlike(filter, kMostAlike)) {
+    if (Overflows(kind, filter, lane)) {
       kind.overflow = true;
       lane = Find(kind, *position);
     }
@@ -106,6 +106,15 @@ void Lanes::Place(std::vector<Member*> members) {
     }
     roster_.Place(*member, *lane);
   }
+}
+
+bool Lanes::Overflows(LaneKind kind, const Filter& filter, const Lane* joined) const {
+  const auto lanes = by_kind_.find(kind);
+  return lanes != by_kind_.end() &&
+         std::any_of(lanes->second.begin(), lanes->second.end(), [&](const auto& lane) {
+           return (lane.get() == joined || lane->queue.attached()) &&
+                  lane->audience.filters().HasAlike(filter, kMostAlike);
+         });
 }
 
 Lane* Lanes::Find(LaneKind kind, const Position& position) const {

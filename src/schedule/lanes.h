@@ -64,6 +64,9 @@ class Lanes {
   Lane& Open(LaneKind kind, const std::string& table_name, const PositionRef& start);
   // One that somebody at `position` can follow without being kept waiting, or null.
   Lane* Find(LaneKind kind, const Position& position) const;
+  // Whether too many like `filter` are in `joined`, if any, or in the attached lanes that it is to
+  // merge with.
+  bool Overflows(LaneKind kind, const Filter& filter, const Lane* joined) const;
   void Detach(Lane& lane, bool crowded);
   void MergeAttached(Lane& lane);
   void MoveAll(Lane& from, Lane& to);

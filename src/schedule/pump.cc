@@ -51,9 +51,13 @@ Clock::time_point Pump::Turn(std::span<Lane* const> lanes, Clock::duration budge
     if (!Tend(*lane)) continue;
     if (lane->pumping.was_slow) {
       slow.push_back(lane);
-    } else {
-      Match(*lane);
+      continue;
     }
+    // Each turn may bring it another stretch, so with one a turn it would never catch up.
+    const Clock::time_point until = Clock::now() + kQuickSlice;
+    do {
+      Match(*lane);
+    } while (!lane->queue.empty() && lane->pumping.last_turn_at < until && Tend(*lane));
   }
   std::sort(slow.begin(), slow.end(), [](const Lane* a, const Lane* b) {
     return a->pumping.last_turn_at < b->pumping.last_turn_at;

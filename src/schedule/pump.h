@@ -27,8 +27,8 @@ class Pump {
         router_(router),
         marker_(marker) {}
 
-  // Matches a slice for every lane whose last one was quick, and for others in turn until `budget`
-  // is spent. Returns when there will be more to do, as far as time decides that.
+  // Matches for a moment in every lane whose last slice was quick, and in others in turn until
+  // `budget` is spent. Returns when there will be more to do, as far as time decides that.
   Clock::time_point Turn(std::span<Lane* const> lanes, Clock::duration budget);
   // Says why the lane's subscribers are behind, where that has not been said yet, and counts them.
   static void Tally(Lane& lane, HoldupTally& tally);

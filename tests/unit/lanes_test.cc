@@ -37,11 +37,13 @@ class LanesStage {
   }
   PositionRef Now() const { return Share({.base = history_.now()}); }
 
-  Reader& Subscribe(const PositionRef& start, std::optional<int64_t> a = std::nullopt) {
+  // `more` is further members of the condition on `a`, which must hold for every row.
+  Reader& Subscribe(const PositionRef& start, std::optional<int64_t> a = std::nullopt,
+                    const std::string& more = "") {
     const MemberRef member = Must(stream->Enroll(readers.size(), {}, false));
     stream->SendReady(*member, MakeReady(start, *viewer_->access));
-    roster_.Admit(
-        {member, SampleFilter({.condition = a ? Cat(R"({"a":)", *a, "}") : ""}), viewer_, ""});
+    roster_.Admit({member, SampleFilter({.condition = a ? Cat(R"({"a":)", *a, more, "}") : ""}),
+                   viewer_, ""});
     readers.push_back({member, start, a});
     return readers.back();
   }
@@ -207,6 +209,23 @@ TEST_CASE_FIXTURE(LanesStage, "filters that the index finds never share a lane w
   const std::vector<Lane*> placed = TidyLanes();
   REQUIRE(placed.size() == 2);
   for (const Lane* lane : placed) CHECK(lane->audience.size() == (lane->kind.indexed ? 2 : 1));
+}
+
+TEST_CASE_FIXTURE(LanesStage,
+                  "alike filters overflow also if they come a few at a time from behind") {
+  Dice dice(1);
+  for (int wave = 0; wave < 5; ++wave) {
+    const PositionRef start = Now();
+    while (*Now() == *start) Write(dice);
+    ReadLive();
+    for (int number = 0; number < 64; ++number) {
+      Subscribe(start, 1, Cat(R"(,"id":{"_neq":-)", readers.size() + 1, "}"));
+    }
+    RunUntilAllIsDelivered();
+  }
+  const std::vector<Lane*> placed = TidyLanes();
+  REQUIRE(placed.size() == 2);
+  for (const Lane* lane : placed) CHECK(lane->audience.size() == (lane->kind.overflow ? 192 : 128));
 }
 
 void TakeRandomTurn(LanesStage& stage, std::vector<PositionRef>& earlier, Dice& dice) {
