@@ -69,6 +69,7 @@ TEST_CASE("writers notify only while the bell is armed, and write to the current
   db.Run(R"(UPDATE postg_realtime.config SET rotation = '0';
             SELECT postg_realtime.maintain_events_table())");
   db.Insert(2, 500);
+  REQUIRE(db.Value(kArmBell) == "t");
   db.Run("TRUNCATE ping");
   CHECK(listener.TakeRings() == 2);
 
@@ -85,6 +86,14 @@ TEST_CASE("the bell is not armed while the log is written, or where the operator
   db.Run("UPDATE postg_realtime.config SET wake_devices = false");
   CHECK(db.Value(kArmBell) == "f");
   CHECK(db.Value(kBellIsArmed) == "f");
+}
+
+TEST_CASE("the first write leaves the bell armed only for a moment, even if no device answers") {
+  PingDatabase db;
+  REQUIRE(db.Value(kArmBell) == "t");
+  db.Insert(1);
+  CHECK(db.Number("SELECT pg_sequence_last_value('postg_realtime.bell') - "
+                  "postg_realtime.clock_ms()") <= 200);
 }
 
 TEST_CASE("a bell that a dead device left armed is disarmed by a writer once its time is up") {

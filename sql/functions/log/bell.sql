@@ -18,14 +18,20 @@ CREATE OR REPLACE FUNCTION postg_realtime.reset_bell() RETURNS bigint LANGUAGE s
 $$;
 
 -- Returns the log's slot, given the value of an armed bell. It runs for each row that is written
--- meanwhile, so it leaves the search_path to its callers.
+-- meanwhile, so it leaves the search_path to its callers. Writes: bell.
 CREATE OR REPLACE FUNCTION postg_realtime.ring_bell(p_until bigint) RETURNS bigint
 LANGUAGE plpgsql AS $$
+DECLARE
+  now_ms bigint := postg_realtime.clock_ms();
 BEGIN
   -- A transaction that has notified cannot be prepared. The server may have restarted since arming.
-  IF p_until - postg_realtime.clock_ms() NOT BETWEEN 0 AND 20000
+  IF p_until - now_ms NOT BETWEEN 0 AND 20000
       OR current_setting('max_prepared_transactions') <> '0' THEN
     RETURN postg_realtime.reset_bell();
+  END IF;
+  -- By then a device has heard this write or polled. One that is stuck must not slow writers down.
+  IF p_until > now_ms + 200 THEN
+    PERFORM pg_catalog.setval('postg_realtime.bell', now_ms + 200);
   END IF;
   NOTIFY postg_realtime;
   RETURN coalesce(pg_sequence_last_value('postg_realtime.current_slot'), 0);
