@@ -270,6 +270,7 @@ absl::StatusOr<TablePage> LogReader::ReadPage(Connection& connection, const Posi
   if (streams) header.outline = outline;
   std::vector<Event> events = EventsOf(last[streams ? 0 : 1]);
   if (header.outline.last_id == 0) {
+    // The window is not walked. An empty listing has the next page list what is left of it.
     header.outline.listing = std::make_shared<const Listing>();
   } else {
     if (std::ssize(events) == page_rows_) header.through_id = events.back().id;

@@ -9,7 +9,7 @@ namespace {
 TEST_CASE_FIXTURE(IsolationStage, "wide rows cost little more for lying among unwatched changes") {
   int noise_per_row = 0;
   SUBCASE("little noise") { noise_per_row = 5; }
-  SUBCASE("much noise") { noise_per_row = 100; }
+  SUBCASE("much noise") { noise_per_row = 150; }
   constexpr int kRows = 100;
   db.CreateSubscribable("noise", "id int");
   options.read_chunk_bytes = 40'000;
@@ -26,6 +26,7 @@ TEST_CASE_FIXTURE(IsolationStage, "wide rows cost little more for lying among un
   CHECK(device->statistics().events_read == kRows);
   CloseAndCount();
   CHECK(LogRowsFetched() >= kRows);
+  CHECK(LogRowsFetched() < 6 * kRows * (noise_per_row + 1));
   // A read looks at 2,000 changes before it turns to the table's own.
   CHECK(LogRowsFetched() < 2000 + 20 * kRows);
 }

@@ -171,7 +171,7 @@ BEGIN
   IF p_last_id IS NULL THEN
     rest := outline_window(p_base, window_end, p_table, p_after);
     -- Walking the ids passes over all events from the first to the last, of any table or window.
-    -- Fetching an event by its id costs as much as passing ten, and each listing looks at them all.
+    -- Fetching an event by its id is reckoned as passing ten, and each listing looks at them all.
     -- That is cheaper only for few events among many others, as a long transaction leaves them.
     IF rest.events > p_max_rows OR rest.bytes > p_max_bytes THEN
       IF rest.events * (10 + rest.events / 10000) < rest.last_id - rest.first_id THEN
